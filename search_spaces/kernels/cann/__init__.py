@@ -1,0 +1,1 @@
+"""CANN's own operators, tiled through a knowledge bank."""

@@ -1,0 +1,37 @@
+"""The 23 fields of a MatMulV3 bank row, and the kernel template that `tilingEnable` names."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from search_spaces.kernel import Knob
+from search_spaces.problem import MAX_DIMENSION
+from search_spaces.table import Ints, Table
+
+KNOBS = (
+    Knob("usedCoreNum"),
+    *(Knob(f"singleCore{axis}", 1, 2 * MAX_DIMENSION - 1) for axis in "MNK"),
+    *(Knob(name) for name in ("baseM", "baseN", "baseK", "depthA1", "depthB1", "stepM", "stepN")),
+    Knob("iterateOrder", 0, 1),
+    Knob("stepKa"),
+    Knob("stepKb"),
+    *(Knob(f"dbL0{buffer}", 1, 2) for buffer in "ABC"),
+    *(Knob(name, 0, MAX_DIMENSION) for name in ("l2MTileCnt", "l2NTileCnt", "l2MTileBlock", "l2NTileBlock")),
+    Knob("l2IterateOrder", 0, 2),
+    Knob("tilingEnable", 0, 99999),
+)
+
+
+class Template(IntEnum):
+    BASE = 0
+    SINGLE_CORE_SPLIT = 2
+    DETERMINISTIC_SPLIT = 3
+    ATOMIC_SPLIT = 4
+    A_RESIDENT = 10
+    B_RESIDENT = 20
+
+
+def template(t: Table) -> Ints:
+    """The units digit chooses a split; without one, the tens digit chooses a resident operand."""
+    split = t.tilingEnable % 10
+    return np.where(split >= 2, split, t.tilingEnable % 100 - split)

@@ -1,0 +1,177 @@
+"""MatMulV3's candidates. CANN checks almost nothing in a bank row, so they keep to a safe envelope.
+
+That is: baseK a multiple of 16, one K step dividing the other, double L0A and L0B buffers, and for the
+split-K templates only the 128 × 128 tiles and L1 steps that CANN's own tiler uses.
+"""
+
+import numpy as np
+
+from search_spaces.dtypes import ACCUMULATOR_BYTES, FRACTAL_ROWS
+from search_spaces.kernels.cann.matmul_fields import KNOBS, Template
+from search_spaces.problem import Problem
+from search_spaces.soc import Soc
+from search_spaces.table import Ints, Table, ceil_div, floor_pow2, round_up
+
+_SPLIT_TILE = 128
+_RESIDENT_K = 256
+_WINDOW_SIDES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
+
+
+def seeds(p: Problem, soc: Soc) -> Table:
+    parts = [_base(p, soc)]
+    if p.k > 3 * _split_base_k(p):
+        parts += [_single_core_split(p, soc), _deterministic_split(p, soc)]
+    if p.k <= _RESIDENT_K and p.m > FRACTAL_ROWS * max(p.k, p.n):
+        parts.append(_b_resident(p, soc))
+    return Table.join(parts)
+
+
+def _blank(p: Problem, soc: Soc, kind: Template) -> Table:
+    return Table({knob.name: 1 for knob in KNOBS}).set(
+        usedCoreNum=soc.cube_cores,
+        singleCoreK=p.k,
+        iterateOrder=0,
+        dbL0A=2,
+        dbL0B=2,
+        l2IterateOrder=0,
+        tilingEnable=kind,
+    )
+
+
+def _base_tiles(p: Problem, soc: Soc, t: Table) -> Table:
+    """Every base tile that fits L0C, with the deepest baseK that is a power of two."""
+    longest = int(soc.l0a_bytes / (2 * FRACTAL_ROWS * p.in_bytes))
+    m, n = (
+        np.arange(FRACTAL_ROWS, min(round_up(side, FRACTAL_ROWS), longest) + 1, FRACTAL_ROWS)
+        for side in (p.m, p.n)
+    )
+    t = t.cross(baseM=m, baseN=n)
+    t = t.take(t.baseM * t.baseN * ACCUMULATOR_BYTES <= soc.l0c_bytes)
+    return t.set(baseK=floor_pow2(_deepest_base_k(p, soc, t)))
+
+
+def _deepest_base_k(p: Problem, soc: Soc, t: Table) -> Ints:
+    fits = np.minimum(soc.l0a_bytes // t.baseM, soc.l0b_bytes // t.baseN) // int(2 * p.in_bytes)
+    return np.minimum(fits, round_up(p.k, FRACTAL_ROWS))
+
+
+def _with_steps(t: Table, step_a: Ints, step_b: Ints) -> Table:
+    return t.set(stepKa=step_a, stepKb=step_b, depthA1=2 * step_a, depthB1=2 * step_b)
+
+
+def _base(p: Problem, soc: Soc) -> Table:
+    t = _base_tiles(p, soc, _blank(p, soc, Template.BASE))
+    fits = (soc.l1_bytes - t.baseN * p.bias_bytes) // (int(2 * p.in_bytes) * (t.baseM + t.baseN))
+    step = floor_pow2(np.minimum(fits, max(p.k // 4, int(512 / p.in_bytes))) // t.baseK)
+    step = np.minimum(step, floor_pow2(ceil_div(p.k, t.baseK)))
+    t = _with_steps(t.set(singleCoreM=t.baseM, singleCoreN=t.baseN), step, step)
+    rows = np.minimum(ceil_div(p.m, t.baseM), 4)
+    return _with_windows(p, t, rows, np.maximum(soc.cube_cores // rows, 1))
+
+
+def _with_windows(p: Problem, t: Table, rows: Ints, columns: Ints) -> Table:
+    tiles_m, tiles_n = ceil_div(p.m, t.singleCoreM), ceil_div(p.n, t.singleCoreN)
+    rows, columns = np.minimum(rows, tiles_m), np.minimum(columns, tiles_n)
+    return t.set(
+        l2MTileBlock=rows,
+        l2NTileBlock=columns,
+        l2MTileCnt=ceil_div(tiles_m, rows),
+        l2NTileCnt=ceil_div(tiles_n, columns),
+    )
+
+
+def _split_base_k(p: Problem) -> int:
+    return int(256 / p.in_bytes)
+
+
+def _split_tiles(p: Problem, soc: Soc, kind: Template, kept: int, step_k: int) -> Table:
+    """`kept` base tiles of A stay in L1 while B streams past them."""
+    return _blank(p, soc, kind).set(
+        singleCoreK=step_k * _split_base_k(p),
+        baseM=_SPLIT_TILE,
+        baseN=_SPLIT_TILE,
+        baseK=_split_base_k(p),
+        depthA1=max(kept, 2) * step_k,
+        depthB1=2 * step_k,
+        stepM=kept,
+        iterateOrder=1,
+        stepKa=step_k,
+        stepKb=step_k,
+        dbL0C=2,
+    )
+
+
+def _single_core_split(p: Problem, soc: Soc) -> Table:
+    t = Table.join(
+        _split_tiles(p, soc, Template.SINGLE_CORE_SPLIT, *steps) for steps in ((3, 3), (2, 4), (1, 4))
+    )
+    parts = np.arange(1, 2 * soc.cube_cores + 1)
+    t = t.cross(
+        singleCoreM=np.unique(round_up(ceil_div(p.m, parts), _SPLIT_TILE)),
+        singleCoreN=np.unique(round_up(ceil_div(p.n, parts), _SPLIT_TILE)),
+    )
+    tasks = ceil_div(p.m, t.singleCoreM) * ceil_div(p.n, t.singleCoreN)
+    return t.set(usedCoreNum=np.minimum(tasks, soc.cube_cores)).take(tasks <= 2 * soc.cube_cores)
+
+
+def _deterministic_split(p: Problem, soc: Soc) -> Table:
+    t = _split_tiles(p, soc, Template.DETERMINISTIC_SPLIT, 3, 3)
+    keep_a = t.set(singleCoreM=3 * _SPLIT_TILE, singleCoreN=round_up(p.n, FRACTAL_ROWS))
+    keep_b = t.set(
+        singleCoreM=round_up(p.m, FRACTAL_ROWS),
+        singleCoreN=3 * _SPLIT_TILE,
+        depthA1=t.depthB1,
+        depthB1=t.depthA1,
+        stepM=1,
+        stepN=3,
+        iterateOrder=0,
+    )
+    slices = ceil_div(p.k, int(t.singleCoreK[0]))
+    return Table.join([keep_a, keep_b]).cross(usedCoreNum=np.arange(1, min(slices, soc.cube_cores) + 1)[1:])
+
+
+def _b_resident(p: Problem, soc: Soc) -> Table:
+    t = _base_tiles(p, soc, _blank(p, soc, Template.B_RESIDENT)).cross(dbL0C=(1, 2))
+    step_k, step_n = ceil_div(p.k, t.baseK), ceil_div(p.n, t.baseN)
+    return _with_steps(t, step_k, step_k).set(
+        singleCoreM=2 * t.baseM,
+        singleCoreN=p.n,
+        depthB1=step_n * step_k,
+        stepN=step_n,
+        l2MTileBlock=ceil_div(p.m, 2 * t.baseM),
+        l2IterateOrder=1,
+    )
+
+
+def _apart(t: Table) -> tuple[Table, Table]:
+    """The base template's rows, which the moves vary, and the rest."""
+    base = t.tilingEnable == Template.BASE
+    return t.take(base), t.take(~base)
+
+
+def vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
+    """Every baseK and K step; either operand's step may be twice the other's."""
+    t, rest = _apart(t)
+    t, place = t.spread(_deepest_base_k(p, soc, t) // FRACTAL_ROWS)
+    t = t.set(baseK=(place + 1) * FRACTAL_ROWS)
+    fits = soc.l1_bytes // (int(2 * p.in_bytes) * (t.baseM + t.baseN) * t.baseK)
+    t, place = t.spread(np.minimum(fits, ceil_div(p.k, t.baseK)))
+    step = place + 1
+    short = 2 * step <= ceil_div(p.k, t.baseK)
+    uneven = [_with_steps(t, a * step, b * step).take(short) for a, b in ((2, 1), (1, 2))]
+    return Table.join([_with_steps(t, step, step), *uneven, rest])
+
+
+def vary_windows(p: Problem, soc: Soc, t: Table) -> Table:
+    """L2 windows that hold at least a wave, and the fewest cores that need no more waves."""
+    t, rest = _apart(t)
+    tasks = ceil_div(p.m, t.singleCoreM) * ceil_div(p.n, t.singleCoreN)
+    single, t = t.take(tasks <= soc.cube_cores), t.take(tasks > soc.cube_cores)
+    single = _with_windows(p, single, ceil_div(p.m, single.baseM), ceil_div(p.n, single.baseN))
+    single = single.set(usedCoreNum=single.l2MTileBlock * single.l2NTileBlock)
+    t = t.cross(l2MTileBlock=_WINDOW_SIDES, l2NTileBlock=_WINDOW_SIDES)
+    t = _with_windows(p, t, t.l2MTileBlock, t.l2NTileBlock)
+    t = t.take(2 * t.l2MTileBlock * t.l2NTileBlock >= min(soc.cube_cores, _WINDOW_SIDES[-1])).distinct()
+    tasks = ceil_div(p.m, t.singleCoreM) * ceil_div(p.n, t.singleCoreN)
+    fewest = ceil_div(tasks, ceil_div(tasks, soc.cube_cores))
+    return Table.join([single, t, t.set(usedCoreNum=fewest).take(fewest < soc.cube_cores), rest])

@@ -1,0 +1,101 @@
+"""What the CATLASS kernels have in common."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from search_spaces.kernel import Kernel, Knob, Move
+from search_spaces.kernels.catlass import space
+from search_spaces.problem import Problem
+from search_spaces.schedule import Schedule
+from search_spaces.soc import Soc
+from search_spaces.table import Table, Tiling
+
+KNOBS = (
+    *(Knob(name) for name in ("l1_m", "l1_n", "l1_k", "l0_m", "l0_n", "l0_k")),
+    Knob("swizzle_offset", 1, 255),
+    Knob("swizzle_direction", 0, 1),
+    Knob("split_k", 1, 255),
+    Knob("cores", 1, 255),
+)
+FLOAT_TYPES = {"fp16": ("fp16", "fp32"), "bf16": ("bf16", "fp32"), "fp32": ("fp32",)}
+PLAIN_TYPES = {**FLOAT_TYPES, "int8": ("int32",)}
+STRIDE_LIMIT = 65536
+PAD_ALIGNMENT = 256
+
+
+class CatlassKernel(Kernel):
+    knobs: tuple[Knob, ...] = KNOBS
+    moves: tuple[Move, ...] = (space.vary_depth, space.vary_order)
+    swizzle_type = "GemmIdentityBlockSwizzle"
+
+    def seeds(self, p: Problem, soc: Soc) -> Table:
+        return space.output_tiles(p, soc)
+
+    def defaults(self, p: Problem, soc: Soc, given: Tiling) -> Tiling:
+        sides = {f"l0_{axis}": given[f"l1_{axis}"] for axis in "mn" if f"l1_{axis}" in given}
+        return super().defaults(p, soc, given) | sides
+
+    def native(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
+        l1, l0 = ([tiling[f"{level}_{axis}"] for axis in "mnk"] for level in ("l1", "l0"))
+        swizzle = f"{self.swizzle_type}<{tiling['swizzle_offset']}, {tiling['swizzle_direction']}>"
+        lines = [
+            f"using L1TileShape = {self.shape_type(soc, l1)};",
+            f"using L0TileShape = {self.shape_type(soc, l0)};",
+            f"using BlockScheduler = Gemm::Block::{swizzle};",
+            f"constexpr uint32_t blockDim = {tiling['cores']};",
+        ]
+        return {"language": "cpp", "text": "\n".join(lines)}
+
+    def shape_type(self, soc: Soc, sides: list[int]) -> str:
+        return f"GemmShape<{', '.join(map(str, sides))}>"
+
+
+def tla_shape(sides: list[int]) -> str:
+    return f"tla::Shape<{', '.join(f'tla::Int<{side}>' for side in sides)}>"
+
+
+def example_tiling(p: Problem, soc: Soc, l1_m: int = 128, l1_n: int = 256) -> Tiling:
+    """The examples' tiling: 512 bytes of K in L1 and 128 in L0, on all cores."""
+    return {
+        "l1_m": l1_m,
+        "l1_n": l1_n,
+        "l1_k": int(512 / p.in_bytes),
+        "l0_m": l1_m,
+        "l0_n": l1_n,
+        "l0_k": int(128 / p.in_bytes),
+        "swizzle_offset": space.STOCK_OFFSET,
+        "swizzle_direction": space.stock_direction(p),
+        "split_k": 1,
+        "cores": soc.cube_cores,
+    }
+
+
+def padding_example_tiling(p: Problem, soc: Soc) -> Tiling:
+    """Examples 06 and 42 turn the tile round when both operands are column-major."""
+    return example_tiling(p, soc, 256, 128) if p.trans_a and p.trans_b else example_tiling(p, soc)
+
+
+def needs_padding(p: Problem) -> tuple[bool, bool]:
+    """Whether the examples' host code pads A, and B."""
+
+    def unaligned(layout: str, stride: int) -> bool:
+        return layout == "nd" and (stride >= STRIDE_LIMIT or stride % PAD_ALIGNMENT != 0)
+
+    return unaligned(p.format_a, p.a_stride), unaligned(p.format_b, p.b_stride)
+
+
+def tiled_schedule(p: Problem, t: Table, **columns: ArrayLike) -> Schedule:
+    """One L1 tile to a task, dealt round-robin in swizzle order."""
+    common: dict[str, ArrayLike] = {
+        "cores": t.cores,
+        "task_m": t.l1_m,
+        "task_n": t.l1_n,
+        "l1_ka": t.l1_k,
+        "l0_k": t.l0_k,
+        "order": t.swizzle_direction,
+        "window_m": t.swizzle_offset,
+        "window_n": t.swizzle_offset,
+        "split_k": t.split_k,
+    }
+    return Schedule.of(p, **(common | columns))

@@ -1,0 +1,45 @@
+"""`catlass.optimized`: examples 06 and 21. It preloads, shuffles K, and pads unaligned operands to NZ."""
+
+from search_spaces.dtypes import FRACTAL_ROWS
+from search_spaces.kernel import Evidence
+from search_spaces.kernels.catlass import rules
+from search_spaces.kernels.catlass.base import (
+    PLAIN_TYPES,
+    CatlassKernel,
+    needs_padding,
+    padding_example_tiling,
+    tiled_schedule,
+)
+from search_spaces.problem import Problem
+from search_spaces.schedule import Padding, Schedule
+from search_spaces.soc import ARCH_A2, Soc
+from search_spaces.table import Table, Tiling, round_up
+
+
+class Optimized(CatlassKernel):
+    name = "catlass.optimized"
+    summary = "Preloading matmul with shuffled K and a padding pass (CATLASS examples 06 and 21)"
+    takes = "fp16, bf16, fp32, int8 to int32; ND or NZ operands"
+    evidence = Evidence(rules="the compiler's verdicts", model="device timings on A2, without padding")
+    archs = (ARCH_A2,)
+    types = PLAIN_TYPES
+    features = frozenset({"format_a", "format_b"})
+    rules = (*rules.BLOCK_RULES, rules.NO_SPLIT)
+
+    def stock(self, p: Problem, soc: Soc) -> Tiling:
+        return padding_example_tiling(p, soc)
+
+    def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
+        pad_a, pad_b = needs_padding(p)
+        return tiled_schedule(
+            p, t, preload=1, shuffle_k=1, pad_a=pad_a * Padding.NZ, pad_b=pad_b * Padding.NZ
+        )
+
+    def workspace_bytes(self, p: Problem, soc: Soc, tiling: Tiling) -> int:
+        pad_a, pad_b = needs_padding(p)
+        return pad_a * nz_bytes(p, p.m * p.k, p.a_stride) + pad_b * nz_bytes(p, p.k * p.n, p.b_stride)
+
+
+def nz_bytes(p: Problem, elements: int, stride: int) -> int:
+    """The size of an operand once it is padded to whole fractals."""
+    return int(round_up(elements // stride, FRACTAL_ROWS) * round_up(stride, p.c0) * p.in_bytes)

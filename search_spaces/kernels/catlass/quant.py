@@ -1,0 +1,49 @@
+"""`catlass.quant`: example 42. The cube writes int32 tiles, and the vector cores scale them."""
+
+from search_spaces.dtypes import ACCUMULATOR_BYTES, FLOATS
+from search_spaces.kernel import Evidence
+from search_spaces.kernels.catlass import rules
+from search_spaces.kernels.catlass.base import (
+    CatlassKernel,
+    needs_padding,
+    padding_example_tiling,
+    tiled_schedule,
+    tla_shape,
+)
+from search_spaces.problem import Problem
+from search_spaces.schedule import Finish, Padding, Schedule
+from search_spaces.soc import ARCH_A2, Soc
+from search_spaces.table import Table, Tiling, round_up
+
+
+class Quant(CatlassKernel):
+    name = "catlass.quant"
+    summary = "int8 matmul with dequantisation (CATLASS example 42)"
+    takes = "int8 with per-channel or per-token scales, to bf16, fp16 or fp32; ND or NZ operands"
+    evidence = Evidence(rules="the compiler's verdicts", model="device timings of examples 12 and 44 on A2")
+    archs = (ARCH_A2,)
+    types = {"int8": FLOATS}
+    features = frozenset({"quant", "format_a", "format_b"})
+    rules = (*rules.BLOCK_RULES, rules.NO_SPLIT)
+
+    def limit(self, p: Problem, soc: Soc) -> str | None:
+        return None if p.quant in ("per_channel", "per_token") else "needs quant=per_channel or per_token"
+
+    def stock(self, p: Problem, soc: Soc) -> Tiling:
+        return padding_example_tiling(p, soc)
+
+    def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
+        pad_a, pad_b = (padded * Padding.BLOCK_ND for padded in needs_padding(p))
+        return tiled_schedule(
+            p, t, preload=1, shuffle_k=1, unit_flag=0, pad_a=pad_a, pad_b=pad_b, finish=Finish.DEQUANTISE
+        )
+
+    def workspace_bytes(self, p: Problem, soc: Soc, tiling: Tiling) -> int:
+        """Two int32 tiles for each core, and the padded operands in whole L1 tiles."""
+        pad_a, pad_b = needs_padding(p)
+        m, n, k = (round_up(getattr(p, axis), tiling[f"l1_{axis}"]) for axis in "mnk")
+        tiles = 2 * ACCUMULATOR_BYTES * tiling["l1_m"] * tiling["l1_n"] * tiling["cores"]
+        return tiles + pad_a * m * k + pad_b * k * n
+
+    def shape_type(self, soc: Soc, sides: list[int]) -> str:
+        return tla_shape(sides)

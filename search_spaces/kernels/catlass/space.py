@@ -1,0 +1,111 @@
+"""The candidates that CATLASS kernels share.
+
+Left out because they cannot win: tiles beyond the matrix, an `l0_k` that leaves a remainder in every L1
+step, swizzles that repeat another's order, and core counts that save no wave.
+"""
+
+import numpy as np
+
+from search_spaces.dtypes import ACCUMULATOR_BYTES
+from search_spaces.kernels.catlass.rules import STAGES, alignment
+from search_spaces.problem import Problem
+from search_spaces.soc import Soc
+from search_spaces.table import Ints, Table, ceil_div, floor_pow2, round_up
+
+STOCK_OFFSET = 3
+MAX_OFFSET = 16
+"""A wider strip holds most of a wave in one column of tiles, as the other direction's narrow strips do."""
+
+
+def stock_direction(p: Problem) -> int:
+    return int(p.m <= p.n)
+
+
+def task_rows(p: Problem) -> int:
+    """The rows that are tiled together: those of one group."""
+    return ceil_div(p.m, p.loaded_groups)
+
+
+def tile_grid(p: Problem, t: Table) -> tuple[Ints, Ints]:
+    return ceil_div(task_rows(p), t.l1_m), ceil_div(p.n, t.l1_n)
+
+
+def task_count(p: Problem, t: Table) -> Ints:
+    tiles_m, tiles_n = tile_grid(p, t)
+    return tiles_m * tiles_n * t.split_k * p.batch * p.loaded_groups
+
+
+def depth_limits(p: Problem, soc: Soc, t: Table) -> tuple[Ints, Ints]:
+    """The largest `l1_k` and `l0_k` that fit beside each row's tile."""
+    l1_k = (soc.l1_bytes - t.l1_n * p.bias_bytes) / (STAGES * p.in_bytes * (t.l1_m + t.l1_n))
+    l0_k = np.minimum(soc.l0a_bytes / t.l1_m, soc.l0b_bytes / t.l1_n) / (STAGES * p.in_bytes)
+    return l1_k.astype(np.int64), l0_k.astype(np.int64)
+
+
+def with_ordinary_depth(p: Problem, soc: Soc, t: Table) -> Table:
+    """The deepest powers of two that fit, but shallow enough that loads overlap the cube on a short K."""
+    l1_limit, l0_limit = depth_limits(p, soc, t)
+    line = int(512 / p.in_bytes)
+    wanted = np.minimum(np.maximum(p.k // t.split_k // 4, line), np.maximum(p.k // t.split_k, alignment(p)))
+    l1_k = floor_pow2(np.minimum(l1_limit, wanted))
+    return t.set(l1_k=l1_k, l0_k=floor_pow2(np.minimum(l0_limit, l1_k)))
+
+
+def output_tiles(p: Problem, soc: Soc) -> Table:
+    """Every output tile that fits L0C, with ordinary values for the other knobs."""
+    step = alignment(p)
+    longest = int(soc.l0a_bytes / (STAGES * p.in_bytes * step))
+    rows = Table({"l1_m": np.arange(step, min(round_up(task_rows(p), step), longest) + 1, step)})
+    widest = np.minimum(soc.l0c_bytes // ACCUMULATOR_BYTES // rows.l1_m, min(round_up(p.n, step), longest))
+    rows, place = rows.spread(widest // step)
+    l1_n = (place + 1) * step
+    t = rows.set(
+        l1_n=l1_n,
+        l1_k=step,
+        l0_m=rows.l1_m,
+        l0_n=l1_n,
+        l0_k=step,
+        swizzle_offset=STOCK_OFFSET,
+        swizzle_direction=stock_direction(p),
+        split_k=1,
+        cores=soc.cube_cores,
+    )
+    return with_ordinary_depth(p, soc, t)
+
+
+def vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
+    """Every `l0_k`, and every `l1_k` that is a multiple of it."""
+    step = alignment(p)
+    t, place = t.spread(np.minimum(depth_limits(p, soc, t)[1], round_up(p.k, step)) // step)
+    t = t.set(l0_k=(place + 1) * step)
+    t, place = t.spread(np.minimum(depth_limits(p, soc, t)[0] // t.l0_k, ceil_div(p.k, t.l0_k)))
+    return t.set(l1_k=(place + 1) * t.l0_k)
+
+
+def vary_cores(p: Problem, soc: Soc, t: Table) -> Table:
+    """All cores, and the fewest that need no more waves; and the fewest for one wave more."""
+    tasks = task_count(p, t)
+    waves = ceil_div(tasks, soc.cube_cores)
+    options = np.column_stack(
+        [np.full(len(t), soc.cube_cores), ceil_div(tasks, waves), ceil_div(tasks, waves + 1)]
+    )
+    row, option = np.nonzero(np.diff(options, axis=1, prepend=0))
+    return t.take(row).set(cores=options[row, option])
+
+
+def vary_swizzle(p: Problem, soc: Soc, t: Table) -> Table:
+    """Every strip width in both directions. One wave, or one line of tiles, has only one order."""
+    tiles_m, tiles_n = tile_grid(p, t)
+    matters = (task_count(p, t) > t.cores) & (tiles_m > 1) & (tiles_n > 1)
+    by_m = np.minimum(tiles_m, MAX_OFFSET)
+    counts = np.where(matters, by_m + np.minimum(tiles_n, MAX_OFFSET), 1)
+    t, place = t.spread(counts)
+    matters, by_m = np.repeat(matters, counts), np.repeat(by_m, counts)
+    return t.set(
+        swizzle_offset=np.where(matters, np.where(place < by_m, place, place - by_m) + 1, STOCK_OFFSET),
+        swizzle_direction=np.where(matters, place >= by_m, stock_direction(p)),
+    )
+
+
+def vary_order(p: Problem, soc: Soc, t: Table) -> Table:
+    return vary_swizzle(p, soc, vary_cores(p, soc, t))
