@@ -1,0 +1,147 @@
+"""The best known tiling for each target."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from db.schema import NullableJson, metadata, upsert
+from search_spaces import KERNELS, Problem, Soc, Target, Tiling
+from search_spaces.soc import soc_from_key
+
+Source = Literal["measured", "neighbour", "model"]
+TIERS = ("measured", "stale", "neighbour", "model")
+
+answer_clock = sa.Table(
+    "answer_clock",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("revision", sa.BigInteger, nullable=False),
+)
+answers = sa.Table(
+    "answers",
+    metadata,
+    *(sa.Column(name, sa.Text, primary_key=True) for name in ("soc", "problem", "kernel", "l2")),
+    *(sa.Column(name, sa.Integer, nullable=False) for name in ("m", "n", "k", "active_groups")),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("dtype", "source", "model", "toolchain")),
+    sa.Column("tiling", NullableJson),
+    sa.Column("stale", sa.Boolean, nullable=False),
+    sa.Column("time_us", sa.Double, nullable=False),
+    sa.Column("stock_us", sa.Double),
+    sa.Column("revision", sa.BigInteger, nullable=False, index=True),
+    sa.Index(None, "soc", "source", "kernel"),
+)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`time_us` and `stock_us` are both measured, or both predicted. No tiling means: keep the vendor's."""
+
+    target: Target
+    tiling: Tiling | None
+    source: Source
+    time_us: float
+    stock_us: float | None
+    stale: bool = False
+    model: str = ""
+    """The version of the model behind a predicted time."""
+    toolchain: str = ""
+    """The toolchain behind a measured time, where it is known."""
+
+    @property
+    def tier(self) -> str:
+        return "stale" if self.stale else self.source
+
+    @property
+    def rank(self) -> tuple[int, float, str]:
+        """A family's answer is the least of its kernels' by this."""
+        return TIERS.index(self.tier), self.time_us, self.target.kernel.name
+
+    def to_json(self, *, native: bool = False) -> dict[str, Any]:
+        """The public form, as `lookup --json` and the service give it."""
+        t = self.target
+        form: dict[str, Any] = {
+            "soc": t.soc.name,
+            "kernel": t.kernel.name,
+            "problem": t.problem.to_fields(),
+            "tiling": self.tiling,
+            "l2": t.l2,
+            "source": self.source,
+            "stale": self.stale,
+            "time_us": round(self.time_us, 3),
+            "stock_us": self.stock_us and round(self.stock_us, 3),
+        }
+        if t.soc.key != t.soc.name:
+            form["max_cores"] = t.soc.cube_cores
+        if native:
+            form["native"] = self.tiling and t.kernel.native(t.problem, t.soc, self.tiling)
+        return form
+
+
+def problem_of(row: sa.Row[Any]) -> Problem:
+    problem = Problem.from_key(row.problem)
+    return replace(problem, active_groups=row.active_groups) if row.active_groups else problem
+
+
+def from_row(row: sa.Row[Any]) -> Answer:
+    target = Target(soc_from_key(row.soc), KERNELS[row.kernel], problem_of(row), row.l2)
+    return Answer(
+        target, row.tiling, row.source, row.time_us, row.stock_us, row.stale, row.model, row.toolchain
+    )
+
+
+def next_revision(connection: sa.Connection) -> int:
+    """Also locks out other writers of answers until the commit, so revisions appear in their own order."""
+    tick = sa.update(answer_clock).values(revision=answer_clock.c.revision + 1)
+    return int(connection.execute(tick.returning(answer_clock.c.revision)).scalar_one())
+
+
+def save(connection: sa.Connection, batch: Sequence[Answer], *, over_measured: bool = False) -> None:
+    """Store the answers. A prediction leaves a measured answer in place, unless `over_measured`."""
+    if not batch:
+        return
+    revision = next_revision(connection)
+    rows = {answer.target: _to_row(answer, revision) for answer in batch}
+    insert = upsert(connection, answers)
+    outranks = (insert.excluded.source == "measured") | (answers.c.source != "measured")
+    connection.execute(
+        insert.on_conflict_do_update(
+            index_elements=list(answers.primary_key),
+            set_={
+                column.name: insert.excluded[column.name] for column in answers.c if not column.primary_key
+            },
+            where=None if over_measured else outranks,
+        ),
+        list(rows.values()),
+    )
+
+
+def _to_row(answer: Answer, revision: int) -> dict[str, Any]:
+    t = answer.target
+    return {
+        "soc": t.soc.key,
+        "problem": t.problem.key,
+        "kernel": t.kernel.name,
+        "l2": t.l2,
+        "revision": revision,
+        **{name: getattr(t.problem, name) for name in ("m", "n", "k", "active_groups", "dtype")},
+        **{name: value for name, value in vars(answer).items() if name != "target"},
+    }
+
+
+def get(connection: sa.Connection, target: Target) -> Answer | None:
+    key = {
+        "soc": target.soc.key,
+        "problem": target.problem.key,
+        "kernel": target.kernel.name,
+        "l2": target.l2,
+    }
+    row = connection.execute(sa.select(answers).filter_by(**key)).first()
+    return None if row is None else from_row(row)
+
+
+def of_soc(connection: sa.Connection, soc: Soc, **equal: object) -> Iterator[Answer]:
+    """A SoC's answers in key order, narrowed by columns such as `kernel`, `l2` and `source`."""
+    query = sa.select(answers).filter_by(soc=soc.key, **equal).order_by(*answers.primary_key)
+    return map(from_row, connection.execute(query))

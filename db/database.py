@@ -1,0 +1,124 @@
+"""Opening a database, and transactions on it."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, Engine, create_engine, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+
+from db import migrations
+from search_spaces import FieldError
+
+BUSY_SECONDS = 60
+
+
+class DatabaseError(Exception):
+    """The database is out of reach, full, read-only, corrupt or too new. One line, with no password."""
+
+
+class Database:
+    """Opens a URL or a SQLite path, and migrates it where needed. Safe to share between threads."""
+
+    def __init__(self, location: str | Path) -> None:
+        self.url = _url(str(location))
+        self.engine = _engine(self.url)
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def is_sqlite(self) -> bool:
+        return self.url.get_backend_name() == "sqlite"
+
+    @property
+    def name(self) -> str:
+        """Fit for logs and pages. A query string can hold a password too, so it is left out."""
+        return str(self.url.database) if self.is_sqlite else self.url.set(query={}).render_as_string()
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with self._plain_errors(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """One transaction, committed when the block ends."""
+        with self._plain_errors(), self.engine.begin() as connection:
+            if self.is_sqlite:
+                # A reader that turns writer fails at once if another has written. This waits its turn.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def __enter__(self) -> "Database":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except DBAPIError as error:
+            reason = str(error.orig).strip().partition("\n")[0]
+            raise DatabaseError(f"database {self.name}: {reason}") from error
+
+    def _prepare(self) -> None:
+        with self.read() as connection:
+            revision = migrations.current_revision(connection)
+        if revision is not None and revision not in migrations.revisions():
+            raise DatabaseError(
+                f"database {self.name} was written by a newer release (schema {revision}) "
+                "and was left untouched: upgrade Tilewright to open it"
+            )
+        if self.is_sqlite:
+            self._use_wal()
+        if revision != migrations.revisions()[-1]:
+            with self.write() as connection:
+                migrations.upgrade(connection)
+
+    def _use_wal(self) -> None:
+        """SQLite does not wait for other processes when it changes the journal mode, so this does."""
+        deadline = time.monotonic() + BUSY_SECONDS
+        with self.read() as connection:
+            while True:
+                try:
+                    connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+                    return
+                except OperationalError as error:
+                    busy = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+                    if not busy or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.02)
+
+
+def _url(location: str) -> URL:
+    if "://" not in location:
+        location = location or "."
+        return URL.create("sqlite", database=str(Path(location).expanduser().absolute()))
+    try:
+        url = make_url(location.replace("postgres://", "postgresql://", 1))
+    except (ArgumentError, ValueError):
+        raise FieldError("db", "is not a valid URL") from None
+    if url.get_backend_name() == "postgresql":
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise FieldError("db", "must be a SQLite file or a postgresql:// URL")
+    return _url(str(url.database))
+
+
+def _engine(url: URL) -> Engine:
+    if url.get_backend_name() == "sqlite":
+        return create_engine(url, connect_args={"timeout": BUSY_SECONDS, "isolation_level": None})
+    try:
+        return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5})
+    except ImportError:
+        raise FieldError("db", "PostgreSQL needs the `postgres` extra: pip install '.[postgres]'") from None
