@@ -1,0 +1,5 @@
+"""Routes under `/v1/campaigns`."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

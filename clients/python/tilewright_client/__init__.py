@@ -1,0 +1,1 @@
+"""Tilewright for other processes."""

@@ -1,0 +1,1 @@
+"""A module for each command, with a `register(app)`. Heavy imports wait until the command runs."""

@@ -1,0 +1,52 @@
+"""`tilewright lookup`."""
+
+from typing import Annotated
+
+import typer
+
+from db import Database
+from tilewright.options import DEFAULT_DB, Db, Json, ProblemFlags, Shape, TargetFlags, grouped
+from tilewright.output import emit
+from tuner.lookup import lookup as find
+from tuner.wording import gain_text, problem_text, time_text
+
+_SOURCES = {
+    "measured": "measured",
+    "stale": "measured with another toolchain",
+    "neighbour": "predicted; the tiling was measured on a nearby shape",
+    "model": "predicted by the model",
+}
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(lookup)
+
+
+@grouped
+def lookup(
+    shape: Shape,
+    target: TargetFlags,
+    fields: ProblemFlags,
+    native: Annotated[bool, typer.Option("--native", help="Add the form that the kernel takes.")] = False,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Give the best known tiling for one problem."""
+    targets = target.targets(fields.problem(shape))
+    with Database(db) as database:
+        answer = find(database, targets)
+    form = answer.to_json(native=native)
+    if as_json:
+        emit(form)
+        return
+    print(f"{problem_text(answer.target.problem)} on {form['soc']}, {form['l2']} L2: {form['kernel']}")
+    print(
+        " ".join(f"{name}={value}" for name, value in (answer.tiling or {}).items())
+        or "Keep the vendor's tiling."
+    )
+    print(f"{time_text(answer.time_us)} us ({_SOURCES[answer.tier]})")
+    if answer.stock_us is not None:
+        gain = gain_text(answer.stock_us, answer.time_us)
+        print(f"{gain} over this kernel's stock tiling, which takes {time_text(answer.stock_us)} us")
+    if form.get("native"):
+        print(f"\n{form['native']['text']}")

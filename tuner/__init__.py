@@ -1,0 +1,1 @@
+"""Finding the best tiling: the cost model, the search, runners, workloads, exports and campaigns."""

@@ -1,0 +1,1 @@
+"""Workloads that a fleet of workers tunes."""

@@ -1,0 +1,46 @@
+"""Predicted times for tilings."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from search_spaces import Table, Target, Tiling
+from search_spaces.table import Floats
+from tuner.cost_model.parameters import Parameters, shipped_parameters
+from tuner.cost_model.timing import Timing, timing
+from tuner.cost_model.work import count_work
+
+FORM = 1
+"""Raised whenever the terms, the schedules or the candidates change, so that stored answers are redone."""
+_CHUNK = 4096
+
+
+@dataclass(frozen=True)
+class CostModel:
+    """All of its times are predictions, and it takes only legal tilings."""
+
+    parameters: Parameters = field(default_factory=shipped_parameters)
+
+    @cached_property
+    def version(self) -> str:
+        """Names the form and the fit. It is stored with each predicted answer."""
+        values = json.dumps(asdict(self.parameters), sort_keys=True)
+        return f"{FORM}-{hashlib.sha256(values.encode()).hexdigest()[:12]}"
+
+    def timing(self, target: Target, table: Table, *, any_order: bool = False) -> Timing:
+        """With `any_order`, as if the best block order had been found: cheaper, and a little hopeful."""
+        work = count_work(target.schedule(table), target.soc, target.l2, any_order=any_order)
+        return timing(work, self.parameters)
+
+    def predict(self, target: Target, table: Table, *, any_order: bool = False) -> Floats:
+        """Microseconds for each row."""
+        chunks = (table.take(slice(start, start + _CHUNK)) for start in range(0, len(table), _CHUNK))
+        return np.concatenate(
+            [[], *(self.timing(target, chunk, any_order=any_order).time_us for chunk in chunks)]
+        )
+
+    def predict_one(self, target: Target, tiling: Tiling) -> float:
+        return float(self.timing(target, Table(tiling)).time_us[0])

@@ -1,0 +1,47 @@
+"""What the search asks of a runner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+from db import Measurement
+from search_spaces import Table, Target, Tiling
+
+
+class Runner(ABC):
+    """For each target the search calls `refusal`, then `offered`, then `measure` for batch after batch.
+
+    One runner serves one thread. `close` frees its device and its processes.
+    """
+
+    name: str
+    retimes: bool = False
+    """Whether measuring a tiling again gives a fresh sample."""
+    toolchain: str = ""
+    """The versions behind its measurements, as one line. Empty where unknown."""
+
+    @abstractmethod
+    def refusal(self, target: Target) -> str | None:
+        """Why it cannot measure this target, or None. A refused target is answered by the model."""
+
+    def offered(self, target: Target) -> Table | None:
+        """The only tilings that it can measure, or None for any legal one."""
+        return None
+
+    @abstractmethod
+    def measure(
+        self, target: Target, tilings: Sequence[Tiling | None], best_us: float | None = None
+    ) -> Iterator[Measurement]:
+        """A result for each tiling as soon as it is known, in any order; a failure is a result too.
+
+        None stands for CANN's own tiling. A tiling far slower than `best_us` may get fewer samples.
+        After a `NOT_APPLIED` result, the rest of the batch may be left out.
+        """
+
+    def close(self) -> None:  # noqa: B027
+        """Most runners hold nothing."""
+
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,41 @@
+"""Problems with how often each is called."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from db.usage import Usage
+from search_spaces import Problem
+
+
+@dataclass(frozen=True)
+class Entry:
+    problem: Problem
+    usage: Usage = field(default_factory=Usage)
+    assumed: tuple[str, ...] = ()
+    """What the source left open, and what was taken for it."""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A matmul that cannot be tuned."""
+
+    name: str
+    calls: int
+    reason: str
+    total_us: float | None = None
+
+
+@dataclass(frozen=True)
+class Workload:
+    entries: tuple[Entry, ...]
+    skipped: tuple[Skipped, ...] = ()
+    profiled_us: float | None = None
+    """The time of all operators in its profiles, matmul or not."""
+
+
+@dataclass(frozen=True)
+class WorkloadOptions:
+    fields: Mapping[str, object] = field(default_factory=dict)
+    """Problem fields that the user gave. They fill in what a shape or a list leaves out."""
+    tp: int = 1
+    tokens: tuple[int, ...] = (1, 16, 4096)
