@@ -121,6 +121,13 @@ class Kernel(ABC):
             return "TF32 needs fp32 inputs on Ascend 950"
         return self.limit(p, soc)
 
+    def __eq__(self, other: object) -> bool:
+        """By name, so that a kernel is still itself after a trip to another process."""
+        return isinstance(other, Kernel) and other.name == self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @property
     def family(self) -> str:
         return self.name.partition(".")[0]

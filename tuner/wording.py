@@ -36,3 +36,8 @@ def time_text(time_us: float | None) -> str:
 
 def gain_text(stock_us: float | None, time_us: float) -> str:
     return "" if stock_us is None else f"{stock_us / time_us:.2f}x"
+
+
+def knobs_text(tiling: Tiling | None) -> str:
+    """Every knob, as `explain --tiling` takes them."""
+    return " ".join(f"{name}={value}" for name, value in tiling.items()) if tiling else tiling_text(None)
