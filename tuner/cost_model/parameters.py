@@ -1,7 +1,7 @@
 """The model's fitted numbers: what each means, and the bounds that keep it physical."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -38,3 +38,10 @@ class Parameters:
 @cache
 def shipped_parameters() -> Parameters:
     return Parameters(**json.loads(files("tuner.cost_model").joinpath("parameters.json").read_bytes()))
+
+
+FIRST_GUESS = Parameters(
+    *((low * high) ** 0.5 for low, high in (f.metadata["bounds"] for f in fields(Parameters)))
+)
+"""The middle of the bounds. The shipped fit starts here, so that no earlier fit leaks into a held-out one."""
+FIRST_GUESS_PULL = 1.0
