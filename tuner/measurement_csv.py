@@ -1,12 +1,40 @@
-"""The measurement CSV, Tilewright's interchange format."""
+"""The measurement CSV, Tilewright's interchange format.
 
+A row's fingerprint comes from its content, so it is stored once however often and by whatever way it arrives.
+"""
+
+import csv
+import hashlib
+import io
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from db import Measurement
-from search_spaces import L2, Problem, Target, get_kernel, get_soc
+from db import Measurement, Status
+from search_spaces import L2, InputError, Kernel, Problem, Target, get_kernel, get_soc
+from search_spaces.problem import FIELDS
 from search_spaces.target import parse_l2
-from search_spaces.values import parse_positive
-from tuner.sheets import Row, Sheet, open_sheet
+from search_spaces.values import parse_choice, parse_positive
+from tuner.exports.output import spreadsheet_text
+from tuner.sheets import Row, Sheet, column_key, open_sheet
+
+_PROBLEM = ("soc", "kernel", *FIELDS, "active_groups")
+_TEXTS = ("detail", "origin", "host", "toolchain")
+_RESULT = ("l2", "time_us", "status", "samples_us", *_TEXTS)
+_IDENTITY = "measurement_id"
+_VENDOR = "vendor_us"
+_STATUSES = {status.value: status.value for status in Status}
+_ALWAYS = ("m", "n", "k", "dtype", "out_dtype", "trans_a", "trans_b")
+
+
+def _text(value: object) -> str:
+    return str(int(value) if isinstance(value, bool) else value).strip()
+
+
+_DEFAULTS = {name: _text(value) for name, value in Problem(1, 1, 1).to_fields().items()} | {"status": "ok"}
 
 
 def open_measurement_csv(path: Path) -> Sheet:
@@ -23,15 +51,125 @@ def row_target(row: Row) -> Target:
 
 
 def read_measurements(path: Path) -> list[Measurement]:
-    found = []
+    """One for each row, illegal tilings and failures included; then CANN's own times from `vendor_us`."""
+    found, identities, stock = [], [], []
     for row in open_measurement_csv(path):
         with row.blamed():
-            t = row_target(row)
-            tiling = t.kernel.parse_tiling(t.problem, t.soc, row)
-            time_us = parse_positive("time_us", row.get("time_us", ""))
-            found.append(
-                Measurement(
-                    t.soc, t.kernel, t.problem, tiling, row_l2(row), time_us, origin=row.get("origin", "")
-                )
-            )
-    return found
+            found.append(_measurement(row))
+            identities.append(_typed(row.get(_IDENTITY, "")))
+            stock += _vendor_times(found[-1])
+    unique = {m.fingerprint: m for m in fingerprinted(found, identities) + stock}
+    return list(unique.values())
+
+
+def fingerprinted(batch: Sequence[Measurement], identities: Sequence[str] = ()) -> list[Measurement]:
+    """Equal rows of a file are numbered, so each counts. An exported row keeps its identity until edited."""
+    seen: Counter[str] = Counter()
+    named = []
+    for m, identity in zip(batch, identities or [""] * len(batch), strict=True):
+        digest = _digest(m)
+        fingerprint, _, check = identity.rpartition("/")
+        if not fingerprint or check != digest[:8]:
+            seen[digest] += 1
+            fingerprint = f"{digest}-{seen[digest]}"
+        named.append(replace(m, fingerprint=fingerprint))
+    return named
+
+
+def measurements_text(batch: Iterable[Measurement]) -> tuple[str, int]:
+    """The file and its number of rows. A stock time that a row's `vendor_us` gives is not written again."""
+    stored = list(batch)
+    implied = {stock.fingerprint for m in stored for stock in _vendor_times(m)}
+    rows = [_cells(m) | _identity(m) for m in stored if m.fingerprint not in implied]
+    knobs = [name for m in stored for name in m.kernel.knob_names]
+    used = {column_key(name): name for row in reversed(rows) for name in row}
+    wanted = {*used, *map(column_key, ("soc", "kernel", *_ALWAYS, *knobs, "l2", "time_us"))}
+    header: dict[str, str] = {}
+    for name in dict.fromkeys((*_PROBLEM, *knobs, *_RESULT, *used.values())):
+        if column_key(name) in wanted:
+            header.setdefault(column_key(name), name)
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(spreadsheet_text, header.values()))
+    for row in rows:
+        by_key = {column_key(name): cell for name, cell in (_DEFAULTS | row).items()}
+        writer.writerow(spreadsheet_text(by_key.get(key, "")) for key in header)
+    return text.getvalue(), len(rows)
+
+
+def _measurement(row: Row) -> Measurement:
+    t = row_target(row)
+    if reason := t.kernel.refusal(t.problem, t.soc):
+        raise InputError(f"{t.kernel.name} cannot have run this problem: {reason}")
+    is_vendors = not any(row.get(name) for name in t.kernel.knob_names) and t.stock() is None
+    status = Status(parse_choice("status", row.get("status") or Status.OK, _STATUSES))
+    detail, origin, host, toolchain = (_typed(row.get(name, "")) for name in _TEXTS)
+    known = _known_columns(t.kernel)
+    return Measurement(
+        t.soc,
+        t.kernel,
+        t.problem,
+        None if is_vendors else t.kernel.parse_tiling(t.problem, t.soc, row),
+        row_l2(row),
+        parse_positive("time_us", row.get("time_us", "")) if status == Status.OK else None,
+        status,
+        tuple(parse_positive("samples_us", sample) for sample in row.get("samples_us", "").split()),
+        detail,
+        origin,
+        host,
+        toolchain,
+        {_typed(name): _typed(row[name]) for name in row if column_key(name) not in known and row[name]},
+    )
+
+
+@cache
+def _known_columns(kernel: Kernel) -> frozenset[str]:
+    return frozenset(map(column_key, ("", *_PROBLEM, *kernel.knob_names, *_RESULT, _IDENTITY)))
+
+
+def _vendor_times(m: Measurement) -> list[Measurement]:
+    """Beside a bank row, `vendor_us` is the time without one: one measurement, however often it is repeated."""
+    cells = [cell for name, cell in m.extra.items() if column_key(name) == column_key(_VENDOR)]
+    if not cells or m.kernel.family != "cann":
+        return []
+    time_us = parse_positive(_VENDOR, cells[0])
+    stock = replace(m, tiling=None, time_us=time_us, status=Status.OK, samples_us=(), detail="", extra={})
+    return fingerprinted([stock])
+
+
+def _typed(cell: str) -> str:
+    """The text as it was before `spreadsheet_text`."""
+    return cell[1:] if cell.startswith("'") and spreadsheet_text(cell[1:]) == cell else cell
+
+
+def _cells(m: Measurement) -> dict[str, str]:
+    """Without defaults and blanks, so that a field added later changes no fingerprint."""
+    values = {
+        "soc": m.soc.name,
+        "kernel": m.kernel.name,
+        **m.problem.to_fields(),
+        **(m.tiling or {}),
+        "l2": m.l2 or "",
+        "time_us": f"{m.time_us:.10g}" if m.time_us else "",
+        "status": m.status.value,
+        "samples_us": " ".join(f"{sample:.10g}" for sample in m.samples_us),
+        **{name: getattr(m, name) for name in _TEXTS},
+        **m.extra,
+    }
+    cells = {name: _text(value) for name, value in values.items()}
+    return {
+        name: cell
+        for name, cell in cells.items()
+        if cell and (name in _ALWAYS or cell != _DEFAULTS.get(name))
+    }
+
+
+def _digest(m: Measurement) -> str:
+    content = sorted((column_key(name), cell.split()) for name, cell in _cells(m).items())
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
+
+
+def _identity(m: Measurement) -> dict[str, str]:
+    """Only where the content does not give the fingerprint: a device's own result, or a repeated row."""
+    digest = _digest(m)
+    return {} if m.fingerprint == f"{digest}-1" else {_IDENTITY: f"{m.fingerprint}/{digest[:8]}"}
