@@ -2,32 +2,45 @@
 
 import csv
 import re
+import stat
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 from search_spaces import FieldError, InputError
+from search_spaces.values import shown
 
-_HEADER_SEARCH_LINES = 20
+MAX_FILE_BYTES = 16 << 30
+MAX_LINE_CHARACTERS = 1 << 20
+_HEADER_SEARCH_LINES = 50
+_DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)?")
+# An undecodable byte arrives as a lone surrogate, and UTF-16 or binary data is full of NULs.
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
+@lru_cache(maxsize=1024)
 def column_key(name: str) -> str:
     """What is left of a column's name without case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]+", "", name).lower()
+    return re.sub(r"[\s_\ufeff-]+", "", name).lower()
 
 
 @dataclass(frozen=True)
 class Row(Mapping[str, str]):
-    """Cells by column name, however the header spells it."""
+    """Cells by column name, however the header spells it. `cells` holds them as they were written."""
 
     sheet: "Sheet"
     line: int
     cells: list[str]
 
     def __getitem__(self, name: str) -> str:
-        return self.cells[self.sheet.positions[column_key(name)]].strip()
+        cell = self.cells[self.sheet.positions[column_key(name)]].strip()
+        # Spreadsheets separate with semicolons where the comma is the decimal mark.
+        if self.sheet.delimiter == ";" and _DECIMAL_COMMA.fullmatch(cell):
+            return cell.replace(",", ".")
+        return cell
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.sheet.header)
@@ -41,9 +54,7 @@ class Row(Mapping[str, str]):
         try:
             yield
         except FieldError as error:
-            raise InputError(
-                f"{self.sheet.name}, line {self.line}, column {error.field}: {error.reason}"
-            ) from None
+            raise self.sheet.fault(self.line, error.field, error.reason) from None
         except InputError as error:
             raise InputError(f"{self.sheet.name}, line {self.line}: {error}") from None
 
@@ -60,34 +71,89 @@ class Sheet:
     def has(self, name: str) -> bool:
         return column_key(name) in self.positions
 
+    def fault(self, line: int, column: str | int, reason: str) -> InputError:
+        return InputError(f"{self.name}, line {line}, column {column}: {reason}")
+
     def __iter__(self) -> Iterator[Row]:
-        with _lines(self.path, self.name) as lines:
-            reader = csv.reader(islice(lines, self.header_line, None), delimiter=self.delimiter)
+        """Rows as wide as the header. Empty ones, and the repeated header of joined files, are left out."""
+        width = len(self.header)
+        keys = [column_key(name) for name in self.header]
+        for line, cells in self._records():
+            if not any(map(str.strip, cells)):
+                continue
+            if any(map(str.strip, cells[width:])):
+                reason = f"the header has only {width} columns; quote a value that holds {self.delimiter!r}"
+                raise self.fault(line, width + 1, reason)
+            cells = cells[:width] + [""] * (width - len(cells))
+            if any(column_key(cell) != key for cell, key in zip(cells, keys, strict=True)):
+                yield Row(self, line, cells)
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        """Each with the line that it starts on: a quoted cell can span several."""
+        lines = islice(text_lines(self.path, self.name), self.header_line, None)
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        line = self.header_line + 1
+        try:
             for cells in reader:
-                if any(cell.strip() for cell in cells):
-                    cells += [""] * (len(self.header) - len(cells))
-                    yield Row(self, self.header_line + reader.line_num, cells)
+                yield line, cells
+                line = self.header_line + reader.line_num + 1
+        except csv.Error as error:
+            start = next(islice(text_lines(self.path, self.name), line - 1, None))
+            column = _broken_column(start, self.delimiter)
+            raise self.fault(line, column, f"a quote is left open or out of place ({error})") from None
 
 
 def open_sheet(path: Path, is_header: Callable[[Set[str]], bool], expected: str, name: str = "") -> Sheet:
     """The header is the first line whose `column_key`s pass `is_header`, as `expected` describes."""
     name = name or str(path)
-    with _lines(path, name) as lines:
-        for number, line in enumerate(islice(lines, _HEADER_SEARCH_LINES), 1):
-            for delimiter in ",;\t":
-                header = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
-                positions = {column_key(cell): place for place, cell in enumerate(header)}
-                if is_header(positions.keys()):
-                    return Sheet(path, name, header, positions, delimiter, number)
+    for number, line in enumerate(islice(text_lines(path, name), _HEADER_SEARCH_LINES), 1):
+        for delimiter in ",;\t":
+            header = [cell.strip() for cell in _split(line, delimiter)]
+            while header and not header[-1]:
+                header.pop()
+            positions = {column_key(cell): place for place, cell in enumerate(header)}
+            if is_header(positions.keys()):
+                return _without_twins(Sheet(path, name, header, positions, delimiter, number))
     raise InputError(f"{name}: found no header with {expected}")
 
 
-@contextmanager
-def _lines(path: Path, name: str) -> Iterator[Iterator[str]]:
+def text_lines(path: Path, name: str) -> Iterator[str]:
+    """The lines of a UTF-8 file within the limits. Errors call the file `name`."""
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            yield file
-    except UnicodeDecodeError:
-        raise InputError(f"{name} is not UTF-8: save it as UTF-8") from None
-    except (OSError, csv.Error) as error:
-        raise InputError(f"{name}: {getattr(error, 'strerror', error)}") from None
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError(f"{name} is not a plain file")
+        if status.st_size > MAX_FILE_BYTES:
+            raise InputError(f"{name} is over the limit of {MAX_FILE_BYTES >> 30} GiB for a file")
+        with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
+                if ("\0" in line or not line.isascii()) and (stray := _NOT_TEXT.search(line)):
+                    place = f"line {number}, character {stray.start() + 1}"
+                    raise InputError(f"{name} is not UTF-8 text ({place}): save it as UTF-8")
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise InputError(f"{name}, line {number}: over {MAX_LINE_CHARACTERS:,} characters long")
+                yield line
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}") from None
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _broken_column(line: str, delimiter: str) -> int:
+    """The first cell that is neither plain nor properly quoted."""
+    cell = re.compile(rf' *+(?:"(?:[^"]|"")*+"|(?!")[^{delimiter}]*){delimiter}')
+    column, start = 1, 0
+    while match := cell.match(line, start):
+        column, start = column + 1, match.end()
+    return column
+
+
+def _without_twins(sheet: Sheet) -> Sheet:
+    for place, title in enumerate(sheet.header):
+        last = sheet.positions[column_key(title)]
+        if column_key(title) and last != place:
+            reason = f"{shown(title)} is also column {place + 1}; remove or rename one"
+            raise sheet.fault(sheet.header_line, last + 1, reason)
+    return sheet

@@ -1,6 +1,18 @@
 """Where problems come from: shapes, lists, profiles and model configurations."""
 
-from tuner.workloads.reading import read_workload
+from tuner.workloads.planning import Job, Plan, plan
+from tuner.workloads.reading import MAX_UPLOAD_BYTES, read_upload, read_workload
 from tuner.workloads.workload import Entry, Skipped, Workload, WorkloadOptions
 
-__all__ = ["Entry", "Skipped", "Workload", "WorkloadOptions", "read_workload"]
+__all__ = [
+    "MAX_UPLOAD_BYTES",
+    "Entry",
+    "Job",
+    "Plan",
+    "Skipped",
+    "Workload",
+    "WorkloadOptions",
+    "plan",
+    "read_upload",
+    "read_workload",
+]

@@ -13,6 +13,8 @@ class Entry:
     usage: Usage = field(default_factory=Usage)
     assumed: tuple[str, ...] = ()
     """What the source left open, and what was taken for it."""
+    total_us: float | None = None
+    """The sum of its calls' times in the profiles."""
 
 
 @dataclass(frozen=True)
