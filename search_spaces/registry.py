@@ -4,9 +4,11 @@ from search_spaces.errors import FieldError
 from search_spaces.kernel import Kernel
 from search_spaces.kernels.cann.matmul import CannMatmul
 from search_spaces.kernels.catlass.basic import Basic
+from search_spaces.kernels.catlass.dynamic import Dynamic
 from search_spaces.kernels.catlass.optimized import Optimized
 from search_spaces.kernels.catlass.quant import Quant
 from search_spaces.kernels.catlass.splitk import SplitK
+from search_spaces.kernels.catlass.streamk import StreamK
 from search_spaces.values import shown
 
 DEFAULT_FAMILY = "catlass"
@@ -18,6 +20,8 @@ KERNELS: dict[str, Kernel] = {
         Optimized(),
         SplitK(),
         Quant(),
+        Dynamic(),
+        StreamK(),
         CannMatmul(),
     )
 }
