@@ -21,6 +21,8 @@ from search_spaces.values import parse_choice, parse_positive
 from tuner.exports.output import spreadsheet_text
 from tuner.sheets import Row, Sheet, column_key, open_sheet
 
+HEADER = frozenset({"soc", "kernel", "m", "n", "k"})
+
 _PROBLEM = ("soc", "kernel", *FIELDS, "active_groups")
 _TEXTS = ("detail", "origin", "host", "toolchain")
 _RESULT = ("l2", "time_us", "status", "samples_us", *_TEXTS)
@@ -38,7 +40,7 @@ _DEFAULTS = {name: _text(value) for name, value in Problem(1, 1, 1).to_fields().
 
 
 def open_measurement_csv(path: Path) -> Sheet:
-    return open_sheet(path, lambda keys: {"soc", "kernel", "m", "n", "k"} <= keys, "soc, kernel, m, n and k")
+    return open_sheet(path, lambda keys: keys >= HEADER, "soc, kernel, m, n and k")
 
 
 def row_l2(row: Row) -> L2 | None:
@@ -128,7 +130,7 @@ def _known_columns(kernel: Kernel) -> frozenset[str]:
 
 
 def _vendor_times(m: Measurement) -> list[Measurement]:
-    """Beside a bank row, `vendor_us` is the time without one: one measurement, however often it is repeated."""
+    """Beside a bank row, `vendor_us` is the time without one: one measurement, though rows repeat it."""
     cells = [cell for name, cell in m.extra.items() if column_key(name) == column_key(_VENDOR)]
     if not cells or m.kernel.family != "cann":
         return []

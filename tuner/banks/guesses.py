@@ -16,6 +16,6 @@ def first_guesses(db: Database, target: Target) -> list[Tiling]:
     with db.read() as connection:
         rows = bank_rows.knowledge_for(connection, target.soc, op, packed(info_dict(op, target.problem)))
     names = target.kernel.knob_names
-    distinct = dict.fromkeys(tuple(row[name] for name in names) for row in rows)
+    distinct = dict.fromkeys(tuple(row[name] for name in names) for row in rows if row.keys() >= {*names})
     tilings = (dict(zip(names, values, strict=True)) for values in distinct)
     return [tiling for tiling in tilings if not target.violations(tiling)]
