@@ -1,0 +1,16 @@
+"""The trials that each search has spent."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0006"
+down_revision = "0005"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "run_trials",
+        sa.Column("run", sa.Text),
+        sa.Column("trial", sa.Text),
+        sa.PrimaryKeyConstraint("run", "trial", name="pk_run_trials"),
+    )

@@ -1,0 +1,39 @@
+"""Queries on measured answers, for the search."""
+
+import sqlalchemy as sa
+
+from db.answers import Answer, answers, from_row, next_revision
+from search_spaces import SOCS, Soc, Target
+
+_MEASURED = answers.c.source == "measured"
+
+
+def _on_chip(soc: Soc) -> sa.ColumnElement[bool]:
+    """Under any core limit."""
+    chip = SOCS[soc.name]
+    return answers.c.soc.in_([chip.limited(cores + 1).key for cores in range(chip.cube_cores)])
+
+
+def mark_stale(connection: sa.Connection, soc: Soc, toolchain: str) -> None:
+    """Make the chip's answers from other toolchains stale, and those from this one current again."""
+    is_stale = answers.c.toolchain != toolchain
+    wrong = _on_chip(soc) & _MEASURED & (answers.c.toolchain != "") & (answers.c.stale != is_stale)
+    if connection.execute(sa.select(sa.exists().where(wrong))).scalar_one():
+        revision = next_revision(connection)
+        connection.execute(sa.update(answers).where(wrong).values(stale=is_stale, revision=revision))
+
+
+def siblings(connection: sa.Connection, target: Target) -> list[Answer]:
+    """The answers, predicted too, for the target's problem and kernel under any L2 policy and core limit."""
+    query = sa.select(answers).filter_by(problem=target.problem.key, kernel=target.kernel.name)
+    return [from_row(row) for row in connection.execute(query.where(_on_chip(target.soc)))]
+
+
+def nearest(connection: sa.Connection, target: Target, count: int) -> list[Answer]:
+    """The kernel's measured answers of the same input type, nearest in shape first."""
+    p = target.problem
+    ratios = [sa.cast(answers.c[axis], sa.Double) / float(getattr(p, axis)) for axis in "mnk"]
+    m, n, k = (ratio + 1.0 / ratio for ratio in ratios)
+    query = sa.select(answers).filter_by(soc=target.soc.key, kernel=target.kernel.name, dtype=p.dtype)
+    query = query.where(_MEASURED).order_by(m * n * k, answers.c.problem != p.key, *answers.primary_key)
+    return [from_row(row) for row in connection.execute(query.limit(count))]

@@ -1,0 +1,112 @@
+"""Chooses the next batch for one problem, over all of its kernels."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from search_spaces import Table, Target, Tiling
+from tuner.search.candidates import Candidates
+from tuner.search.history import Key, has_vendor_stock, key_of
+from tuner.search.progress import Progress
+from tuner.search.sampler import TableSampler
+from tuner.search.settle import LEAST_MARGIN
+
+Pick = tuple[Target, Tiling | None]
+State = Mapping[Target, Progress]
+
+_CONTENDER = 1.25
+"""A kernel that is predicted within this of the family's best gets its starts before the study begins."""
+_LEAST_CHANCE = 0.01
+_LEAST_RESULTS = 8
+_FINALISTS = 3
+_FINALIST_SLACK = 1.05
+
+
+def batch_size(trials: int) -> int:
+    """A batch compiles in parallel but cannot learn from itself, so a budget makes at least eight."""
+    return min(max(trials // 8, 1), 8)
+
+
+class Planner:
+    """Holds no results. Each batch follows from the state given, so a resumed search just goes on."""
+
+    def __init__(self, kernels: Sequence[Candidates], trials: int, seed: int, retimes: bool) -> None:
+        self._kernels = sorted(kernels, key=lambda kernel: kernel.predicted_us.min())
+        self._trials, self._retimes = trials, retimes
+        self._blank = {name: 0 for kernel in kernels for name in kernel.table.columns}
+        table = Table.join(
+            Table({**self._blank, **kernel.table.columns, "kernel": number})
+            for number, kernel in enumerate(self._kernels)
+        )
+        prior_us = np.concatenate([kernel.predicted_us for kernel in self._kernels])
+        self._sampler = TableSampler(table, prior_us, seed)
+
+    def next_batch(self, state: State, spent: int) -> list[Pick]:
+        """Empty when the budget is spent, or nothing is left that is worth a measurement."""
+        left = self._trials - spent
+        reserved = min(self._trials // 5, 2 * _FINALISTS) if self._retimes else 0
+        room = min(batch_size(self._trials), left - reserved)
+        batch: list[Pick] = []
+        if room > 0 and not all(progress.is_out_of_reach for progress in state.values()):
+            batch = self._openings(state, spent)[:room] or self._proposals(state, room)
+        if not batch and self._retimes:
+            batch = _finalists(state)
+        return _probing(batch, state)[: max(left, 0)]
+
+    def _openings(self, state: State, spent: int) -> list[Pick]:
+        limit_us = self._kernels[0].predicted_us.min() * _CONTENDER
+        kernels = [
+            kernel
+            for kernel in self._kernels
+            if not state[kernel.target].is_out_of_reach
+            and (kernel.predicted_us.min() <= limit_us or kernel.has_winner or state[kernel.target].timed)
+        ]
+        picks: list[Pick] = [(kernel.target, None) for kernel in kernels if has_vendor_stock(kernel.target)]
+        picks += [(kernel.target, tiling) for kernel in kernels for tiling in kernel.starts]
+        if spent < self._trials / 2:
+            picks += [(kernel.target, tiling) for kernel in kernels for tiling in kernel.guesses]
+        untried = {(t, key_of(tiling)): (t, tiling) for t, tiling in picks if not state[t].is_tried(tiling)}
+        return list(untried.values())
+
+    def _proposals(self, state: State, count: int) -> list[Pick]:
+        results = [pair for pair in self._results(state) if self._sampler.row_of(pair[0]) is not None]
+        study = self._sampler.study(results)
+        best_us = min(filter(None, (progress.best_us for progress in state.values())), default=None)
+        if best_us and sum(time_us is not None for _, time_us in results) >= _LEAST_RESULTS:
+            chance = self._sampler.best_chance(study, best_us / (1 + LEAST_MARGIN))
+            if chance < _LEAST_CHANCE:
+                return []
+        count = min(count, len(self._sampler.table) - len(results))
+        return [self._pick(study.ask(self._sampler.space).params) for _ in range(count)]
+
+    def _results(self, state: State) -> Iterator[tuple[Tiling, float | None]]:
+        for number, kernel in enumerate(self._kernels):
+            progress = state[kernel.target]
+            times: dict[Key, float | None] = {key: timing.time_us for key, timing in progress.timed.items()}
+            times |= dict.fromkeys(sorted(filter(None, progress.failed)))
+            for key, time_us in times.items():
+                if key is not None:
+                    yield {**self._blank, **dict(key), "kernel": number}, time_us
+
+    def _pick(self, params: Tiling) -> Pick:
+        target = self._kernels[params["kernel"]].target
+        return target, {name: params[name] for name in target.kernel.knob_names}
+
+
+def _finalists(state: State) -> list[Pick]:
+    """The leader is timed three times, so that one lucky result cannot set its median; its rivals twice."""
+    timed = [(target, timing) for target, progress in state.items() for timing in progress.timed.values()]
+    if len(timed) < 2:
+        return []
+    top = sorted(timed, key=lambda pair: pair[1].time_us)[:_FINALISTS]
+    return [
+        (target, timing.tiling)
+        for place, (target, timing) in enumerate(top)
+        if timing.time_us <= top[0][1].time_us * _FINALIST_SLACK and timing.count < (2 if place else 3)
+    ]
+
+
+def _probing(batch: list[Pick], state: State) -> list[Pick]:
+    """CANN ignores the bank for many problems, so its rows go one at a time until one has been applied."""
+    unproven = any(target.stock() is None and not state[target].has_timed_tiling for target, _ in batch)
+    return batch[:1] if unproven else batch

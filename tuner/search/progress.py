@@ -1,0 +1,67 @@
+"""How far the search of one target has come, read from its measurements."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from db import Measurement, Status
+from search_spaces import Target, Tiling
+from tuner.runners import Runner
+from tuner.search.history import Key, Timing, failures, key_of, legal_rows, timings
+
+
+@dataclass(frozen=True)
+class Progress:
+    timed: dict[Key, Timing]
+    """Only what this runner's own results can be compared with. The rest may be measured again."""
+    failed: set[Key]
+    faults: Counter[Status]
+    """The failures under this toolchain."""
+
+    @classmethod
+    def of(cls, target: Target, rows: Sequence[Measurement], runner: Runner) -> "Progress":
+        policies = (target.l2,) if runner.retimes else (target.l2, None)
+        alike = [row for row in legal_rows(target, rows) if runner.toolchain in (row.toolchain, "")]
+        failed = failures(rows, runner.toolchain) | {key_of(r.tiling) for r in alike if r.status != Status.OK}
+        return cls(
+            timings((row for row in alike if row.l2 in policies), failed),
+            failed,
+            Counter(row.status for row in alike if row.status != Status.OK),
+        )
+
+    def after(self, asked: Iterable[tuple[Key, int]]) -> "Progress":
+        """Gives up on each tiling that still has the count of timings at which it was last asked for.
+
+        A runner may leave a tiling unanswered, and asking again would never end.
+        """
+        lost = {key for key, count in asked if count == (self.timed[key].count if key in self.timed else 0)}
+        timed = {key: timing for key, timing in self.timed.items() if key not in lost}
+        return replace(self, timed=timed, failed=self.failed | lost)
+
+    def is_tried(self, tiling: Tiling | None) -> bool:
+        return key_of(tiling) in self.timed or key_of(tiling) in self.failed
+
+    def times_measured(self, tiling: Tiling | None) -> int:
+        timing = self.timed.get(key_of(tiling))
+        return timing.count if timing else 0
+
+    @property
+    def best_us(self) -> float | None:
+        return min((timing.time_us for timing in self.timed.values()), default=None)
+
+    @property
+    def has_timed_tiling(self) -> bool:
+        return any(key is not None for key in self.timed)
+
+    @property
+    def is_out_of_reach(self) -> bool:
+        """CANN ignored the probe, so no bank row will reach this problem."""
+        return Status.NOT_APPLIED in self.faults and not self.has_timed_tiling
+
+    def notes(self, target: Target) -> list[str]:
+        """What the user should hear about this kernel's search."""
+        name = target.kernel.name
+        if self.is_out_of_reach:
+            return [f"{name}: CANN did not apply the bank row, so a bank cannot tune this problem"]
+        counts = ", ".join(f"{count} {status}" for status, count in sorted(self.faults.items()))
+        return [f"{name}: failed trials: {counts}"] if counts else []

@@ -1,0 +1,88 @@
+"""One problem's measurements: batch after batch, each result committed as it arrives."""
+
+import hashlib
+import json
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from db import Answer, Database, Measurement, measurements, run_trials
+from search_spaces import Target, Tiling
+from tuner.cost_model import CostModel
+from tuner.runners import Runner
+from tuner.runners.replay import ReplayRunner
+from tuner.search.candidates import gather
+from tuner.search.history import Key, key_of, read_rows
+from tuner.search.planner import Pick, Planner
+from tuner.search.progress import Progress
+
+
+class Run:
+    """The database is read again before each batch, so it sees what a twin of this run has measured."""
+
+    def __init__(self, db: Database, runner: Runner, targets: Sequence[Target], run_id: str | None) -> None:
+        self._db, self._runner, self._targets = db, runner, targets
+        t = targets[0]
+        self._id = _digest(run_id or uuid.uuid4().hex, t.soc.key, t.kernel.family, t.problem.key, t.l2)
+        self._asked: dict[Target, set[tuple[Key, int]]] = defaultdict(set)
+
+    def spend(
+        self,
+        model: CostModel,
+        predictions: Sequence[Answer],
+        trials: int,
+        seed: int,
+        should_stop: Callable[[], bool],
+    ) -> None:
+        kernels = [gather(self._db, model, self._runner, prediction) for prediction in predictions]
+        if not any(kernels):
+            return
+        planner = Planner(list(filter(None, kernels)), trials, seed, self._runner.retimes)
+        while not should_stop():
+            state = self.state()
+            batch = planner.next_batch(state, self.spent())
+            if not batch:
+                return
+            for target, tilings in _by_target(batch).items():
+                if not self._measure(target, tilings, state[target], should_stop):
+                    return
+
+    def spent(self) -> int:
+        with self._db.read() as connection:
+            return run_trials.count(connection, self._id)
+
+    def state(self) -> dict[Target, Progress]:
+        with self._db.read() as connection:
+            state = {t: Progress.of(t, read_rows(connection, t), self._runner) for t in self._targets}
+        return {target: progress.after(self._asked[target]) for target, progress in state.items()}
+
+    def _measure(
+        self, target: Target, tilings: list[Tiling | None], before: Progress, should_stop: Callable[[], bool]
+    ) -> bool:
+        """False where it was told to stop."""
+        for result in self._runner.measure(target, tilings, before.best_us):
+            self._commit(target, result, before.times_measured(result.tiling))
+            if should_stop():
+                return False
+        self._asked[target].update((key_of(tiling), before.times_measured(tiling)) for tiling in tilings)
+        return True
+
+    def _commit(self, target: Target, result: Measurement, repeat: int) -> None:
+        trial = _digest(self._id, target.kernel.name, key_of(result.tiling), repeat, self._runner.toolchain)
+        if self._runner.name != ReplayRunner.name:
+            result = replace(result, fingerprint=trial, toolchain=self._runner.toolchain or result.toolchain)
+        with self._db.write() as connection:
+            measurements.add(connection, [result])
+            run_trials.add(connection, self._id, trial)
+
+
+def _by_target(batch: Sequence[Pick]) -> dict[Target, list[Tiling | None]]:
+    groups = defaultdict(list)
+    for target, tiling in batch:
+        groups[target].append(tiling)
+    return groups
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
