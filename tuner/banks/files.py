@@ -10,8 +10,8 @@ from db.bank_rows import BankRow
 from search_spaces import InputError, Soc, get_soc
 from search_spaces.kernels.cann.bank_key import KEY_FIELDS, OPERATORS, packed
 from search_spaces.values import shown
+from tuner.sheets import text_lines
 
-MAX_BANK_BYTES = 64 << 20
 _MAX_KNOWLEDGE_CHARACTERS = 1500
 _NAME = re.compile(r"(Ascend.+)_([0-9]{1,3})_AiCore_\w+_runtime_kb")
 _VALUE_TYPES = {"?": (bool,), "f": (int, float)}
@@ -28,14 +28,8 @@ def named_soc(path: Path) -> Soc | None:
 
 def read_bank(path: Path) -> list[tuple[str, BankRow]]:
     """Each line as it is written, and its row. The `id` is ignored, as CANN ignores it."""
-    if path.stat().st_size > MAX_BANK_BYTES:
-        raise InputError(f"{path}: a bank file may hold at most {MAX_BANK_BYTES >> 20} MiB")
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8: save it as UTF-8") from None
     rows = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(text_lines(path, str(path)), 1):
         try:
             if line.strip():
                 rows.append((line.strip(), _row(json.loads(line))))

@@ -6,7 +6,9 @@ fp16 and bf16 share their keys.
 
 import json
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import product
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -33,6 +35,7 @@ KEY_FIELDS = {
 """The members of `info_dict` in their packed order, each with its `struct` code."""
 _LAYOUT = struct.Struct("<" + "".join(KEY_FIELDS.values()))
 _DTYPES = {"fp32": 0, "fp16": 1, "bf16": 1, "int8": 2, "int32": 3, "int4": 29}
+_HALVES = ("fp16", "bf16")
 _FORMATS = {"nd": 2, "nz": 29}
 _HASH_SEED, _GOLDEN_RATIO = 271828, 0x9E3779B9
 
@@ -59,6 +62,19 @@ def info_dict(op: str, p: Problem) -> dict[str, Any]:
         "reserved_bool": op == QUANT_MATMUL,
     }
     return dict(sorted(info.items()))
+
+
+def sharing_key(op: str, p: Problem) -> Iterator[Problem]:
+    """Every problem with this K that a row for `p` would serve too, whether or not a kernel takes it."""
+    info = info_dict(op, p)
+    m, n = (
+        [info[axis]] if info[f"{axis}_align_flag"] else range(info[axis] - FRACTAL_ROWS + 1, info[axis])
+        for axis in "mn"
+    )
+    types = {tuple(half if t in _HALVES else t for t in (p.dtype, p.out_dtype)) for half in _HALVES}
+    scales = [p.quant] if p.quant == "none" else ["per_channel", "per_token"]
+    for rows, columns, (dtype, out_dtype), quant in product(m, n, sorted(types), scales):
+        yield replace(p, m=rows, n=columns, dtype=dtype, out_dtype=out_dtype, quant=quant)
 
 
 def packed(info: Mapping[str, Any]) -> bytes:
