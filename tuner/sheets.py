@@ -27,6 +27,11 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_\ufeff-]+", "", name).lower()
 
 
+def printable(text: str) -> str:
+    """A user's name for something, cut to fit a table and without control characters."""
+    return "".join(filter(str.isprintable, text[:100]))
+
+
 @dataclass(frozen=True)
 class Row(Mapping[str, str]):
     """Cells by column name, however the header spells it. `cells` holds them as they were written."""

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from search_spaces import FieldError, Problem
+from search_spaces.values import shown
 from tuner.workloads.tensors import NotTunable, Product, Tensor, products
 
 # Operators that are a matmul or are built around one. Attention and convolution are other algorithms.
@@ -17,8 +19,8 @@ class Reading:
     problem: Problem
     assumed: tuple[str, ...] = ()
 
-    def assuming(self, note: str, **changes: int) -> "Reading":
-        return Reading(replace(self.problem, **changes), (*self.assumed, note))  # type: ignore[arg-type]
+    def assuming(self, note: str, **changes: Any) -> "Reading":
+        return Reading(replace(self.problem, **changes), (*self.assumed, note))
 
 
 def holds_matmul(op_type: str) -> bool:
@@ -36,7 +38,7 @@ def read_operator(op_type: str, inputs: Sequence[Tensor], output: Tensor) -> Rea
     if any(not tensor.dims or min(tensor.dims) < 1 for tensor in (a, b, output)):
         raise NotTunable("an operand is empty, or its shape is dynamic or was not recorded")
     if a.dtype != b.dtype:
-        raise NotTunable(f"its operands have different types, {a.dtype} and {b.dtype}")
+        raise NotTunable(f"its operands have different types, {shown(a.dtype)} and {shown(b.dtype)}")
     try:
         return _READERS[op_type.lower()](a, b, extras, output)
     except FieldError as error:

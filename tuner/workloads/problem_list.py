@@ -6,7 +6,7 @@ from collections.abc import Set
 from search_spaces import FieldError, InputError, Problem
 from search_spaces.problem import FIELDS
 from search_spaces.values import parse_int, shown
-from tuner.sheets import Row, Sheet, column_key
+from tuner.sheets import Row, Sheet, column_key, printable
 from tuner.workloads.tally import MAX_CALLS, Tally
 from tuner.workloads.workload import WorkloadOptions
 
@@ -30,7 +30,9 @@ def read_list(sheet: Sheet, options: WorkloadOptions, tally: Tally) -> None:
     for row in sheet:
         with row.blamed():
             values = {name: row[name] for name in columns if row[name]}
-            tally.add(_problem(values, options), _calls(row), assumed=assumed)
+            tally.add(
+                _problem(values, options), _calls(row), assumed=assumed, layer=printable(row.get("layer", ""))
+            )
     if row is None:
         raise InputError(f"{sheet.name} has a header and no problems")
 

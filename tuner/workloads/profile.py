@@ -9,7 +9,7 @@ from pathlib import Path
 
 from search_spaces import FieldError, InputError
 from search_spaces.values import parse_int, shown
-from tuner.sheets import Row, Sheet, column_key
+from tuner.sheets import Row, Sheet, column_key, printable
 from tuner.workloads.operators import Reading, check_tunable, holds_matmul, read_operator
 from tuner.workloads.tally import Tally
 from tuner.workloads.tensors import NotTunable, parse_tensors
@@ -87,7 +87,7 @@ def _add(row: Row, op_type: str, time_us: float, active_groups: int, tally: Tall
         try:
             reading = _read(op_type, cells, active_groups, row.get("HF32 Eligible", "").upper() == "YES")
         except NotTunable as reason:
-            tally.skip(op_type, str(reason), time_us=time_us)
+            tally.skip(printable(op_type), str(reason), time_us=time_us)
         else:
             tally.add(reading.problem, 1, time_us, op_type, reading.assumed)
 

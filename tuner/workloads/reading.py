@@ -9,7 +9,9 @@ from typing import IO
 from search_spaces import InputError, Problem
 from search_spaces.problem import is_shape
 from search_spaces.values import shown
-from tuner.sheets import open_sheet
+from tuner.sheets import open_sheet, printable
+from tuner.workloads.model import read_model
+from tuner.workloads.model_config import is_json
 from tuner.workloads.problem_list import is_list_header, read_list
 from tuner.workloads.profile import is_profile_header, profiles_in, read_profile
 from tuner.workloads.tally import Tally
@@ -33,7 +35,7 @@ def read_workload(sources: Sequence[str], options: WorkloadOptions) -> Workload:
 
 def read_upload(name: str, content: IO[bytes], options: WorkloadOptions) -> Workload:
     """A file of any kind that `read_workload` takes. `name` appears in messages and is never a path."""
-    name = "".join(filter(str.isprintable, name))[:100] or "the upload"
+    name = printable(name) or "the upload"
     tally = Tally()
     with TemporaryDirectory(prefix="tilewright-") as folder:
         path = Path(folder, "upload")
@@ -63,6 +65,9 @@ def _files(source: str) -> list[Path]:
 
 def _read_file(path: Path, name: str, options: WorkloadOptions, tally: Tally) -> None:
     """The content says what kind of file it is, whatever it is called."""
+    if is_json(path, name):
+        read_model(path, name, options, tally)
+        return
     expected = "m, n and k, or with a profile's Type and Duration(us)"
     sheet = open_sheet(path, lambda keys: is_list_header(keys) or is_profile_header(keys), expected, name)
     read = read_profile if is_profile_header(sheet.positions.keys()) else read_list

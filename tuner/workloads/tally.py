@@ -14,6 +14,7 @@ MAX_PROBLEMS = 100_000
 MAX_CALLS = 10**15
 _EXACT_VALUES = 500
 _BIN_WIDTH = 0.001
+_NAMED_LAYERS = 4
 
 
 class Median:
@@ -34,7 +35,7 @@ class Median:
         values = sorted(self._counts)
         ranks = list(accumulate(self._counts[value] for value in values))
         low, high = (values[bisect_left(ranks, (ranks[-1] + extra) // 2)] for extra in (1, 2))
-        return low / 2 + high / 2
+        return round((low + high) / 2, 9)
 
 
 @dataclass
@@ -44,6 +45,7 @@ class _Sum:
     median: Median = field(default_factory=Median)
     op_types: set[str] = field(default_factory=set)
     assumed: dict[str, None] = field(default_factory=dict)
+    layers: dict[str, None] = field(default_factory=dict)
 
     def count(self, calls: int, time_us: float | None) -> None:
         self.calls += calls
@@ -69,12 +71,15 @@ class Tally:
         time_us: float | None = None,
         op_type: str = "",
         assumed: tuple[str, ...] = (),
+        layer: str = "",
     ) -> None:
         total = self._problems.get(problem) or self._problems.setdefault(problem, self._new_sum())
         total.count(calls, time_us)
         total.assumed.update(dict.fromkeys(assumed))
         if op_type:
             total.op_types.add(op_type)
+        if layer and len(total.layers) < _NAMED_LAYERS:
+            total.layers[layer] = None
 
     def skip(self, name: str, reason: str, calls: int = 1, time_us: float | None = None) -> None:
         key = name, reason
@@ -91,6 +96,7 @@ class Tally:
                 Usage(total.calls, total.median.value(), "/".join(sorted(total.op_types))),
                 tuple(total.assumed),
                 total.total_us,
+                tuple(total.layers),
             )
             for problem, total in self._problems.items()
         )

@@ -15,6 +15,8 @@ class Entry:
     """What the source left open, and what was taken for it."""
     total_us: float | None = None
     """The sum of its calls' times in the profiles."""
+    layers: tuple[str, ...] = ()
+    """The first few layers that call it, where the source names them."""
 
 
 @dataclass(frozen=True)
