@@ -11,4 +11,10 @@ def npu_present() -> bool:
 
 
 def open_npu_runner(soc: Soc, device: int, python: Path | None) -> Runner:
-    raise FieldError("runner", "this host has no NPU")
+    from tuner.runners.npu.device import Device, DeviceError
+    from tuner.runners.npu.runner import NpuRunner
+
+    try:
+        return NpuRunner(soc, Device(device, python))
+    except DeviceError as error:
+        raise FieldError("runner", f"{error} (`tilewright doctor` names the fix)") from None

@@ -1,0 +1,140 @@
+"""One Python file that calls the CATLASS winners from PyTorch, and torch_npu for everything else."""
+
+import ast
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from db import Answer, Database, Measurement, Status, answers, measurements
+from search_spaces import L2, FieldError, Problem, Soc
+from search_spaces.kernels.cann.bank_key import OPERATORS
+from tuner.exports.output import Report, write_atomically
+from tuner.runners.npu import sources
+from tuner.runners.npu.runner import VENDOR_TIME
+from tuner.wording import problem_text
+
+_PARTS = ("build", "operands", "launcher", "calls")
+_KEY = (
+    "m",
+    "n",
+    "k",
+    "batch",
+    "dtype",
+    "out_dtype",
+    "trans_a",
+    "format_a",
+    "trans_b",
+    "format_b",
+    "bias",
+    "quant",
+)
+"""The order in which `calls._problem` describes a call."""
+_NAMED_PROBLEMS = 5
+_HEADER = '''"""Matmuls tuned by Tilewright for {soc}, with a {l2} L2 cache.
+
+`matmul` and `quant_matmul` launch a CATLASS kernel where one was measured faster than torch_npu, and call
+torch_npu otherwise. Kernels are compiled on first use, or by `prepare()`, against CATLASS_HOME and
+ASCEND_HOME_PATH.
+"""
+'''
+
+
+@dataclass(frozen=True)
+class _Winner:
+    answer: Answer
+    vendor_us: float
+
+
+def export(db: Database, soc: Soc, path: Path, *, l2: L2 = "cold") -> Report:
+    if path.suffix != ".py" or not path.stem.isidentifier() or path.stem in ("torch", "torch_npu"):
+        raise FieldError("output", "must be a name that Python can import, such as tuned_matmul.py")
+    with db.read() as connection:
+        measured = _best_of_each(answers.of_soc(connection, soc, l2=l2, source="measured"))
+        vendor_times = _vendor_times(measurements.of_soc(connection, soc, status=Status.OK, l2=l2))
+    winners, left_out = [], defaultdict(list)
+    for answer in measured:
+        vendor_us = vendor_times.get((answer.target.problem, answer.toolchain))
+        if answer.stale or vendor_us is None:
+            cause = (
+                "the toolchain has changed" if answer.stale else "torch_npu was not timed beside the winner"
+            )
+            command = f"tilewright tune WORKLOAD --soc {soc.name} --l2 {l2} --runner npu"
+            left_out[f"{cause}; `{command}` measures both"].append(answer.target.problem)
+        elif answer.time_us >= vendor_us:
+            left_out["no winner was faster than torch_npu"].append(answer.target.problem)
+        else:
+            winners.append(_Winner(answer, vendor_us))
+    notes = [f"Left to torch_npu: {_listed(problems)} ({reason})." for reason, problems in left_out.items()]
+    if not measured:
+        notes.append(
+            f"No CATLASS kernel has been measured on {soc.name} with a {l2} L2, so every call goes to torch_npu. "
+            f"Run `tilewright tune WORKLOAD --soc {soc.name} --l2 {l2} --runner npu` first."
+        )
+    write_atomically(
+        path, "\n\n".join([_HEADER.format(soc=soc.name, l2=l2), *_code(), _tables(soc, winners)])
+    )
+    return Report((path,), len(winners), tuple(notes))
+
+
+def _best_of_each(stored: Iterable[Answer]) -> list[Answer]:
+    best: dict[Problem, Answer] = {}
+    for answer in sorted(stored, key=lambda answer: answer.rank):
+        target = answer.target
+        if answer.tiling and not sources.refusal(target) and not target.violations(answer.tiling):
+            best.setdefault(target.problem, answer)
+    return sorted(best.values(), key=lambda answer: answer.target.problem.key)
+
+
+def _vendor_times(rows: Iterable[Measurement]) -> dict[tuple[Problem, str], float]:
+    """torch_npu's fastest time for each problem and toolchain, so a winner has beaten every timing of it."""
+    times: dict[tuple[Problem, str], float] = {}
+    for row in rows:
+        is_vendor = row.kernel.name in OPERATORS and row.tiling is None
+        if time_us := row.time_us if is_vendor else _time_in(row.extra.get(VENDOR_TIME, "")):
+            key = row.problem, row.toolchain
+            times[key] = min(time_us, times.get(key, math.inf))
+    return times
+
+
+def _time_in(cell: str) -> float | None:
+    """An imported file can hold anything in the column."""
+    try:
+        return float(cell) if 0 < float(cell) < math.inf else None
+    except ValueError:
+        return None
+
+
+def _listed(problems: list[Problem]) -> str:
+    names = ", ".join(map(problem_text, problems[:_NAMED_PROBLEMS]))
+    return names + f" and {len(problems) - _NAMED_PROBLEMS} more" * (len(problems) > _NAMED_PROBLEMS)
+
+
+def _code() -> Iterator[str]:
+    """The runner's own files as one: their imports, and then what follows the imports in each."""
+    imports, bodies = set(), []
+    for part in _PARTS:
+        text = files("tuner.runners.npu.on_device").joinpath(f"{part}.py").read_text(encoding="utf-8")
+        found = [node for node in ast.parse(text).body if isinstance(node, ast.Import | ast.ImportFrom)]
+        imports |= {ast.unparse(node) for node in found if not getattr(node, "level", 0)}
+        bodies.append("\n".join(text.split("\n")[found[-1].end_lineno :]).lstrip())
+    # This order puts `from __future__` first.
+    yield "\n".join(sorted(imports)) + '\n\n__all__ = ["matmul", "prepare", "quant_matmul"]\n'
+    yield from bodies
+
+
+def _tables(soc: Soc, winners: list[_Winner]) -> str:
+    places: dict[str, int] = {}
+    lines = [f"SOC = {soc.name!r}", f"ARCH = {soc.arch}", "WINNERS = {"]
+    for winner in winners:
+        answer, target = winner.answer, winner.answer.target
+        program = sources.program(target, answer.tiling or {})
+        key = tuple(getattr(target.problem, name) for name in _KEY)
+        lines += [
+            f"    # {target.kernel.name}: measured {answer.time_us:.1f} us, torch_npu {winner.vendor_us:.1f} us",
+            f"    {key!r}:",
+            f"        {(places.setdefault(program.source, len(places)), program.numbers)!r},",
+        ]
+    return "\n".join([*lines, "}", "SOURCES = [", *(f"r'''{source}'''," for source in places), "]\n"])

@@ -1,0 +1,86 @@
+"""One NPU: its lock, and the children that run on it."""
+
+import fcntl
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from search_spaces import SOCS, FieldError, InputError, Soc
+from tuner.runners.npu.child import Child, ChildError
+
+START_TIMEOUT_S = 600.0
+_LARGEST_L2_BYTES = max(soc.l2_bytes for soc in SOCS.values())
+
+
+class DeviceError(InputError):
+    """The host is at fault, and not a candidate, so nothing is recorded."""
+
+
+@dataclass(frozen=True)
+class Chip:
+    """What torch_npu reports. `cube_cores` is 0 where it is too old to say."""
+
+    name: str
+    cube_cores: int
+    memory_bytes: int
+    cann: str
+    torch_npu: str
+
+    def mismatch(self, soc: Soc) -> str | None:
+        if self.name != soc.name:
+            return f"the device is an {self.name}, not an {soc.name}"
+        if 0 < self.cube_cores < soc.cube_cores:
+            # A kernel that waits for more cores than there are never ends.
+            return f"the device offers {self.cube_cores} cube cores: pass --max-cores {self.cube_cores}"
+        return None
+
+
+class Device:
+    def __init__(self, index: int, python: Path | None) -> None:
+        found = shutil.which(python or sys.executable)
+        if found is None:
+            raise FieldError("python", f"{python} is not a program")
+        # Not resolved: a virtual environment's python is a link to one outside it.
+        self.python = Path(found).absolute()
+        self.index = index
+
+    def spawn(self, bank: Path, extra: Mapping[str, str] | None = None) -> Child:
+        """CANN reads only `bank` and its built-in rows, so an empty folder gives its stock behaviour."""
+        # With the task queue on, a second thread launches, and its errors surface on later requests.
+        settings = {"TUNE_BANK_PATH": str(bank.absolute()), "TASK_QUEUE_ENABLE": "0"}
+        # A blocking launch would put the host's time between the events.
+        settings |= {"ASCEND_LAUNCH_BLOCKING": "0", "ASCEND_GLOBAL_LOG_LEVEL": "3"}
+        return Child(self.python, {**os.environ, **settings, **(extra or {})})
+
+    def open(self, child: Child) -> Chip:
+        try:
+            return Chip(**child.ask("open", START_TIMEOUT_S, device=self.index, l2_bytes=_LARGEST_L2_BYTES))
+        except ChildError as error:
+            reason = " ".join(str(error).split())[:400]
+            raise DeviceError(f"{self.python} cannot use NPU {self.index}: {reason}") from None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Waits until no other process of this host measures on the device. Dying frees it."""
+        visible = os.environ.get("ASCEND_RT_VISIBLE_DEVICES", "").split(",")
+        named = self.index < len(visible) and visible[self.index].strip().isdecimal()
+        # A folder, because Linux lets every user open one that another has made in /tmp.
+        path = Path(
+            tempfile.gettempdir(), f"tilewright-npu-{int(visible[self.index]) if named else self.index}"
+        )
+        try:
+            path.mkdir()
+            path.chmod(0o755)
+        except FileExistsError:
+            pass
+        handle = os.open(path, os.O_RDONLY)
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(handle)

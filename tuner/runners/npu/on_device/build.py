@@ -1,0 +1,112 @@
+"""Compiles a generated source against the user's CATLASS and CANN, once."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+COMPILE_TIMEOUT_S = 900.0
+_COMPILER_FOLDERS = ("compiler/bin", "tools/bisheng_compiler/bin", "bin")
+_LIBRARIES = ("ascendc_runtime", "runtime", "profapi", "mmpa", "ascend_dump", "c_sec", "error_manager")
+_A2_OPTIONS = ("-cce-aicore-record-overflow=true", "-cce-aicore-dcci-insert-for-scalar=false")
+
+
+class SetupError(RuntimeError):
+    """Something that the host lacks. The message says how to supply it."""
+
+
+class CompileError(RuntimeError):
+    """The message is the compiler's output."""
+
+
+def cann_home() -> Path:
+    home = os.environ.get("ASCEND_HOME_PATH", "")
+    if not home or not Path(home).is_dir():
+        raise SetupError("ASCEND_HOME_PATH is not a folder: install CANN's toolkit and source its set_env.sh")
+    return Path(home).resolve()
+
+
+def catlass_headers() -> Path:
+    home = os.environ.get("CATLASS_HOME", "")
+    if not home or not Path(home, "include/catlass/catlass.hpp").is_file():
+        raise SetupError(
+            "CATLASS_HOME does not hold include/catlass/catlass.hpp: set it to a checkout of CATLASS"
+        )
+    return Path(home, "include").resolve()
+
+
+def headers_digest(headers: Path) -> str:
+    """Stands for CATLASS's version, which a checkout does not state, and follows local edits too."""
+    digest = hashlib.sha256()
+    for path in sorted(filter(Path.is_file, headers.rglob("*"))):
+        digest.update(path.relative_to(headers).as_posix().encode() + b"\0" + path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+def kill_group(process: subprocess.Popen[bytes]) -> None:
+    # macOS refuses to signal a group whose members have all exited.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+class Compiler:
+    """Threads may share one, and processes may share its cache."""
+
+    def __init__(self, arch: int, timeout_s: float = COMPILE_TIMEOUT_S) -> None:
+        cann, headers = cann_home(), catlass_headers()
+        folders = [*(str(cann / folder) for folder in _COMPILER_FOLDERS), *os.get_exec_path()]
+        program = shutil.which("ccec", path=os.pathsep.join(folders))
+        if program is None:
+            raise SetupError(
+                f"there is no ccec under {cann} or on PATH: install CANN's toolkit, 8.5 or later"
+            )
+        self.command = [
+            *(program, "-x", "asc", "-std=c++17", "-O2", "-shared", "-fPIC"),
+            *(f"--npu-arch=dav-{arch}", f"-DCATLASS_ARCH={arch}", f"-I{headers}", f"-I{cann}/include"),
+            *(word for option in _A2_OPTIONS if arch == 2201 for word in ("-mllvm", option)),
+            *("kernel.cpp", "-o", "kernel.so", f"-L{cann}/lib64"),
+            *(f"-l{name}" for name in (*_LIBRARIES, "ascendcl", "dl")),
+        ]
+        version = subprocess.run([program, "--version"], capture_output=True, timeout=timeout_s).stdout
+        self.versions = [version.decode(errors="replace"), headers_digest(headers)]
+        self.cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tilewright", "kernels")
+        self._timeout_s = timeout_s
+        self._running: set[subprocess.Popen[bytes]] = set()
+
+    def build(self, source: str) -> Path:
+        key = hashlib.sha256(json.dumps([source, self.command, self.versions]).encode()).hexdigest()
+        library = self.cache.absolute() / f"{key[:32]}.so"
+        if not library.exists():
+            self.cache.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self.cache) as folder:
+                Path(folder, "kernel.cpp").write_text(source, encoding="utf-8")
+                self._compile(folder)
+                Path(folder, "kernel.so").replace(library)
+        return library
+
+    def interrupt(self) -> None:
+        """End the compiles under way."""
+        for process in list(self._running):
+            kill_group(process)
+
+    def _compile(self, folder: str) -> None:
+        with subprocess.Popen(
+            self.command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+        ) as process:
+            self._running.add(process)
+            try:
+                output = process.communicate(timeout=self._timeout_s)[0]
+            except subprocess.TimeoutExpired:
+                raise CompileError(f"the compiler was stopped after {self._timeout_s:.0f} s") from None
+            finally:
+                self._running.discard(process)
+                kill_group(process)
+        if process.returncode != 0:
+            raise CompileError(output.decode(errors="replace") or f"ccec ended with {process.returncode}")

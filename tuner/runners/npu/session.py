@@ -1,0 +1,117 @@
+"""Trials of candidates in a child, which is replaced whenever one takes it down."""
+
+import statistics
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from db import Status
+from search_spaces import Problem, Target
+from tuner.runners.npu.child import ChildError, ChildHung
+from tuner.runners.npu.device import START_TIMEOUT_S, Chip, Device, DeviceError
+
+TIMEOUT_S = 60.0
+_SLOWEST = 2000
+"""A request may also take this many times the chip's least time, which leaves room for a poor tiling."""
+
+
+@dataclass(frozen=True)
+class Result:
+    status: Status
+    samples_us: tuple[float, ...] = ()
+    detail: str = ""
+
+    @property
+    def time_us(self) -> float | None:
+        return statistics.median(self.samples_us) if self.samples_us else None
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A compiled kernel and its numbers. With no library it is torch_npu's own operator."""
+
+    library: str | None = None
+    numbers: Mapping[str, int] = field(default_factory=dict)
+
+
+VENDOR = Launch()
+
+
+class Session:
+    def __init__(
+        self, device: Device, bank: Path, timeout_s: float, environment: Mapping[str, str] | None = None
+    ) -> None:
+        self._device, self._bank, self._environment = device, bank, environment
+        self._timeout_s = timeout_s
+        self._start()
+
+    def chip(self) -> Chip:
+        """Waits until a child is ready."""
+        if self._child.closed:
+            self._start()
+        self._chip = self._chip or self._device.open(self._child)
+        return self._chip
+
+    def check(self, target: Target, launch: Launch) -> Result:
+        """Run once and compare the output."""
+        self.chip()
+        with self._device.locked():
+            return self._check(target, launch)
+
+    def trial(self, target: Target, launch: Launch, best_us: float | None = None) -> Result:
+        """Check, and time what is right."""
+        self.chip()
+        with self._device.locked():
+            checked = self._check(target, launch)
+            if checked.status != Status.OK:
+                return checked
+            try:
+                samples = self._child.ask("time", self._patience_s(target), l2=target.l2, best_us=best_us)
+            except ChildError as error:
+                return _failure(error)
+        return Result(Status.OK, tuple(samples))
+
+    def log(self) -> str:
+        """CANN's log of the last check, if the child lived through it."""
+        return "" if self._child.closed else self._child.log()
+
+    def close(self) -> None:
+        self._child.close()
+
+    def _start(self) -> None:
+        self._child = self._device.spawn(self._bank, self._environment)
+        self._chip: Chip | None = None
+        self._prepared: Problem | None = None
+
+    def _patience_s(self, target: Target) -> float:
+        least_us = max(target.soc.peak_us(target.problem), target.soc.memory_us(target.problem))
+        return self._timeout_s + _SLOWEST * least_us / 1e6
+
+    def _prepare(self, target: Target) -> None:
+        p = target.problem
+        fields = p.to_fields() | {"bias_dtype": p.bias_dtype}
+        try:
+            self._child.ask("prepare", START_TIMEOUT_S + self._patience_s(target), problem=fields)
+        except ChildError as error:
+            reason = " ".join(str(error).split())[:400]
+            raise DeviceError(
+                f"NPU {self._device.index} cannot hold the operands of {p.key}: {reason}"
+            ) from None
+        self._prepared = p
+
+    def _check(self, target: Target, launch: Launch) -> Result:
+        if self._prepared != target.problem:
+            self._prepare(target)
+        try:
+            fault = self._child.ask("check", self._patience_s(target), **vars(launch))
+        except ChildError as error:
+            return _failure(error)
+        if fault is None:
+            return Result(Status.OK)
+        # A kernel that writes wrong numbers may have written them over the operands too.
+        self._prepared = None
+        return Result(Status.WRONG_RESULT, detail=fault)
+
+
+def _failure(error: ChildError) -> Result:
+    return Result(Status.TIMEOUT if isinstance(error, ChildHung) else Status.CRASH, detail=str(error))
