@@ -1,4 +1,4 @@
-"""A write of a problem's usage moves its answers to a new revision, so that readers who follow it see both."""
+"""A write of a problem's usage gives its answers a new revision, so readers who follow that see both."""
 
 from alembic import op
 

@@ -1,7 +1,29 @@
-"""The pages at `/`."""
+"""The pages at `/`: drawn on the server, plots included, with one small script and no outside request."""
 
-from fastapi import FastAPI
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import APIRouter, FastAPI
+from fastapi.concurrency import run_in_threadpool
+from fastapi.staticfiles import StaticFiles
+
+from api.dashboard.routes import campaigns, exports, model, new_campaign, problem, signin, table, what_if
+from api.dashboard.standings import Follower
 
 
 def install(app: FastAPI) -> None:
     """Add the pages and their static files."""
+    app.state.follower = Follower(app.state.context.db)
+    app.state.previews = {}
+    pages = APIRouter(lifespan=_read_answers)
+    for page in (table, exports, problem, what_if, new_campaign, campaigns, model, signin):
+        pages.include_router(page.router)
+    app.include_router(pages)
+    app.mount("/assets", StaticFiles(packages=[(__name__, "static")]))
+
+
+@asynccontextmanager
+async def _read_answers(app: FastAPI) -> AsyncIterator[None]:
+    """At start-up, so that the first visitor does not wait for it, nor slow the lookups down."""
+    await run_in_threadpool(app.state.follower.current)
+    yield

@@ -1,0 +1,77 @@
+"""How far the model's predictions lie from this database's measurements."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from db import Measurement
+from search_spaces import Table, Target
+from search_spaces.table import Floats
+from tuner.predictions import Models
+
+MOST_PROBLEMS = 400
+FEWEST_FOR_A_PICK = 5
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The legal tilings that were timed for one target."""
+
+    target: Target
+    tilings: Table
+    measured_us: Floats
+    predicted_us: Floats
+
+    @property
+    def errors(self) -> Floats:
+        return self.predicted_us / self.measured_us - 1
+
+    @property
+    def worst(self) -> int:
+        return int(np.abs(np.log1p(self.errors)).argmax())
+
+    @property
+    def worst_miss(self) -> float:
+        return float(abs(np.log1p(self.errors[self.worst])))
+
+
+@dataclass(frozen=True)
+class Score:
+    problems: int
+    rows: int
+    median_error: float
+    p90_error: float
+    bias: float
+    """The median signed error. Below zero, the model is hopeful."""
+    efficiency: float | None
+    """The best measured time over the measured time of the model's pick, as a geometric mean."""
+
+
+def compare(timings: Sequence[Measurement], models: Models) -> list[Comparison]:
+    """For the first `MOST_PROBLEMS` targets. An unknown L2 policy is taken as cold."""
+    by_target: defaultdict[Target, list[Measurement]] = defaultdict(list)
+    for timing in timings:
+        by_target[Target(timing.soc, timing.kernel, timing.problem, timing.l2 or "cold")].append(timing)
+    comparisons = []
+    for target, rows in list(by_target.items())[:MOST_PROBLEMS]:
+        table = Table.of([row.tiling or {} for row in rows])
+        legal = target.kernel.legal(target.problem, target.soc, table)
+        if legal.any():
+            table, measured_us = table.take(legal), np.array([row.time_us for row in rows])[legal]
+            predicted_us = models.for_soc(target.soc).predict(target, table)
+            comparisons.append(Comparison(target, table, measured_us, predicted_us))
+    return comparisons
+
+
+def score(comparisons: Sequence[Comparison]) -> Score:
+    errors = np.concatenate([each.errors for each in comparisons])
+    median, p90 = np.percentile(np.abs(errors), [50, 90])
+    picks = [
+        each.measured_us.min() / each.measured_us[each.predicted_us.argmin()]
+        for each in comparisons
+        if len(each.tilings.distinct()) >= FEWEST_FOR_A_PICK
+    ]
+    efficiency = float(np.exp(np.log(picks).mean())) if picks else None
+    return Score(len(comparisons), len(errors), median, p90, float(np.median(errors)), efficiency)

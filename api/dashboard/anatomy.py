@@ -1,0 +1,26 @@
+"""All that the model has to say about one legal tiling."""
+
+from dataclasses import dataclass
+
+from api.dashboard.tile_map import TileMap, tile_map
+from search_spaces import Schedule, Table, Target, Tiling
+from tuner.cost_model import CostModel
+from tuner.cost_model.explanation import Explanation, explain
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    tiling: Tiling
+    schedule: Schedule
+    why: Explanation
+    map: TileMap
+    native: str
+
+
+def anatomy(model: CostModel, target: Target, tiling: Tiling | None) -> Anatomy | None:
+    """None for the vendor's closed tiling, and for one that breaks a rule."""
+    if tiling is None or target.violations(tiling):
+        return None
+    schedule = target.schedule(Table(tiling))
+    native = target.kernel.native(target.problem, target.soc, tiling)["text"]
+    return Anatomy(tiling, schedule, explain(model, target, tiling), tile_map(schedule), native)

@@ -1,0 +1,112 @@
+"""What every page shares: its templates, its headers, and errors shown as pages."""
+
+import shlex
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse
+from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
+
+from api.dashboard import formats, links
+from api.dashboard.session import form_proof
+from db import Database, DatabaseError
+from search_spaces import KERNELS, SOCS, InputError
+from search_spaces.dtypes import INPUTS
+from search_spaces.table import ceil_div
+from search_spaces.values import parse_int
+from tuner import wording
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("api.dashboard"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals |= {
+    "url": links.url,
+    "problem_url": links.problem_url,
+    "what_if_url": links.what_if_url,
+    "gain": wording.gain_text,
+    "SOCS": list(SOCS),
+    "DTYPES": INPUTS,
+    "KERNELS": sorted({*KERNELS, *(kernel.family for kernel in KERNELS.values())}),
+}
+_templates.filters |= {
+    "problem": wording.problem_text,
+    "tiling": wording.tiling_text,
+    "us": wording.time_text,
+    "duration": formats.duration,
+    "span": formats.span,
+    "ago": formats.ago,
+    "percent": formats.percent,
+    "counted": formats.count,
+    "tick": formats.tick,
+    "core_colour": formats.core_colour,
+}
+
+
+def render(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
+    shared = {"db_option": _db_option(request.app.state.context.db), "proof": form_proof(request)}
+    html = _templates.get_template(template).render(shared | values, query=dict(request.query_params))
+    return HTMLResponse(html, status)
+
+
+def _db_option(db: Database) -> str:
+    """Makes a command that a page offers work on this database. A URL is given without its password."""
+    return f" --db {shlex.quote(db.name)}"
+
+
+class _PageRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_as_page(request: Request) -> Response:
+            response: Response
+            try:
+                response = await handle(request)
+            except InputError as error:
+                response = render(request, "error.html", 422, message=str(error))
+            except DatabaseError as error:
+                response = render(request, "error.html", 503, message=str(error))
+            except HTTPException as error:
+                response = render(request, "error.html", error.status_code, message=error.detail)
+            response.headers.update(_HEADERS)
+            return response
+
+        return handle_as_page
+
+
+def page_router() -> APIRouter:
+    return APIRouter(route_class=_PageRoute, include_in_schema=False)
+
+
+@dataclass(frozen=True)
+class Paging:
+    number: int
+    size: int
+    rows: int
+
+    @classmethod
+    def parse(cls, query: Mapping[str, str], size: int, rows: int) -> "Paging":
+        """A page past the end gives the last one, since rows can leave a view while it is open."""
+        return cls(max(1, min(parse_int("page", query.get("page") or 1), ceil_div(rows, size))), size, rows)
+
+    @property
+    def start(self) -> int:
+        return (self.number - 1) * self.size
+
+    @property
+    def stop(self) -> int:
+        return min(self.start + self.size, self.rows)

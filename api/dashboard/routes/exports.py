@@ -1,0 +1,69 @@
+"""A SoC's tilings as a download, in each format of `tilewright export`."""
+
+import io
+import threading
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fastapi import Request, Response
+
+from api.context import AppContext
+from api.dashboard.links import parse_soc
+from api.dashboard.pages import page_router
+from search_spaces import InputError
+from search_spaces.target import parse_l2
+from search_spaces.values import parse_choice
+from tuner.exports import cann_bank, cpp, csv
+from tuner.exports.output import Report
+
+router = page_router()
+_one_at_a_time = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Format:
+    title: str
+    file_name: str
+    export: Callable[..., Report]
+    options: tuple[str, ...] = ()
+
+
+FORMATS = {
+    "cpp": Format("C++ header for one kernel", "tilewright_tilings.h", cpp.export, ("kernel", "l2")),
+    "cann-bank": Format("CANN bank, zipped", "cann-bank.zip", cann_bank.export, ("l2",)),
+    "csv": Format("Measurements as CSV", "measurements.csv", csv.export),
+}
+_PARSERS: dict[str, Callable[[str], str]] = {"kernel": str, "l2": parse_l2}
+
+
+@router.get("/export")
+def download(request: Request, context: AppContext) -> Response:
+    query = request.query_params
+    chosen = FORMATS[
+        parse_choice("format", query.get("format", ""), {n.replace("-", "_"): n for n in FORMATS})
+    ]
+    soc = parse_soc(query.get("soc", ""))
+    options = {name: _PARSERS[name](query[name]) for name in chosen.options if query.get(name)}
+    with _one_at_a_time, TemporaryDirectory(prefix="tilewright-") as folder:
+        path = Path(folder, chosen.file_name.removesuffix(".zip"))
+        report = chosen.export(context.db, soc, path, **options)
+        if not report.rows:
+            raise InputError("\n".join([f"There is nothing to export for {soc.key}.", *report.notes]))
+        content = _zipped(report, Path(folder)) if path.is_dir() else path.read_bytes()
+    disposition = f'attachment; filename="{chosen.file_name}"'
+    return Response(
+        content, media_type="application/octet-stream", headers={"Content-Disposition": disposition}
+    )
+
+
+def _zipped(report: Report, root: Path) -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in report.paths:
+            archive.write(path, path.relative_to(root))
+        if report.notes:
+            archive.writestr("NOTES.txt", "".join(f"{note}\n" for note in report.notes))
+    return content.getvalue()

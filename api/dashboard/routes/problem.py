@@ -1,0 +1,76 @@
+"""One problem: its best tiling, why it is the best, and every trial."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from fastapi import Request, Response
+
+from api.context import AppContext
+from api.dashboard.anatomy import anatomy
+from api.dashboard.landscape import BANDS, landscape
+from api.dashboard.links import parse_targets
+from api.dashboard.pages import Paging, page_router, render
+from api.dashboard.plots import Axis, Plane
+from db import Measurement, browsing, measurements
+from search_spaces import KERNELS
+from tuner.lookup import lookup
+from tuner.predictions import Models
+
+router = page_router()
+_PAGE_TRIALS = 500
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Measured times by trial, and the best so far."""
+
+    plane: Plane
+    timed: str
+    failed: str
+    best_so_far: str
+
+
+@router.get("/problem")
+def problem(request: Request, context: AppContext) -> Response:
+    answer = lookup(context.db, parse_targets(request.query_params))
+    target = answer.target
+    model = Models.load(context.db).for_soc(target.soc)
+    with context.db.read() as connection:
+        rivals = browsing.of_problem(connection, target.soc, target.problem, target.l2)
+        tried = browsing.kernels_tried(connection, target.soc, target.problem)
+        trials = measurements.of_target(connection, target)
+    answered = {rival.answer.target.kernel.name for rival in rivals}
+    paging = Paging.parse(request.query_params, _PAGE_TRIALS, len(trials))
+    return render(
+        request,
+        "problem.html",
+        answer=answer,
+        target=target,
+        rivals=rivals,
+        unanswered=[replace(target, kernel=KERNELS[name]) for name in tried if name not in answered],
+        best=anatomy(model, target, answer.tiling),
+        stock=anatomy(model, target, target.stock()),
+        landscape=landscape(model, target),
+        bands=BANDS,
+        trials=trials[paging.start : paging.stop],
+        paging=paging,
+        progress=_progress(trials),
+    )
+
+
+def _progress(trials: Sequence[Measurement]) -> Progress | None:
+    times = np.array([trial.time_us or np.inf for trial in trials])
+    numbers, timed = np.arange(1.0, len(trials) + 1), np.isfinite(times)
+    if not timed.any():
+        return None
+    y = Axis.log(times.min(), times[timed].max())
+    plane = Plane(Axis.counting(len(trials)), y.upward())
+    records = np.flatnonzero(times < np.minimum.accumulate(np.append(np.inf, times[:-1])))
+    steps = np.append(np.repeat(numbers[records], 2)[1:], len(trials))
+    return Progress(
+        plane,
+        timed=plane.cloud(numbers[timed], times[timed]),
+        failed=plane.cloud(numbers[~timed], np.full_like(numbers[~timed], y.high)),
+        best_so_far=plane.line(steps, np.repeat(times[records], 2)),
+    )

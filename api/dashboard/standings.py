@@ -1,0 +1,114 @@
+"""Every stored answer as a row of numbers in memory, so that a page over 100,000 of them scans no table."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Row
+
+from db import Database, browsing
+from db.answers import TIERS, problem_of
+from search_spaces import KERNELS
+from search_spaces.soc import soc_from_key
+from search_spaces.table import Bools, Ints
+
+KERNEL_NAMES = sorted(KERNELS)
+_FAMILIES = np.unique([KERNELS[name].family for name in KERNEL_NAMES], return_inverse=True)[1]
+_ROW = np.dtype(
+    [
+        *((name, np.int64) for name in ("id", "contest")),
+        *((name, np.int32) for name in ("soc", "l2", "dtype", "variant", "m", "n", "k")),
+        *((name, np.int8) for name in ("kernel", "tier")),
+        *((name, np.float64) for name in ("time_us", "stock_us", "calls", "peak_us", "memory_us")),
+    ]
+)
+_soc = cache(soc_from_key)
+
+
+@dataclass(frozen=True)
+class Standings:
+    """One state of the database. Never changed in place, so requests share it.
+
+    `soc`, `l2`, `dtype` and `variant` (a problem's key after its shape) index `words`. A `contest` is the
+    answers for one problem, SoC and L2 policy: `leads` marks its best, and `leads_family` each family's.
+    """
+
+    columns: Mapping[str, NDArray[Any]]
+    words: Sequence[str]
+    socs: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.columns["id"])
+
+    def equal(self, column: str, word: str) -> Bools:
+        equal: Bools = self.columns[column] == (self.words.index(word) if word in self.words else -1)
+        return equal
+
+    def keys(self, rows: Ints) -> list[browsing.Key]:
+        names, words = ("soc", "m", "n", "k", "variant", "kernel", "l2"), self.words
+        values = zip(*(self.columns[name][rows].tolist() for name in names), strict=True)
+        return [
+            (words[soc], f"{m}x{n}x{k}{words[variant]}", KERNEL_NAMES[kernel], words[l2])
+            for soc, m, n, k, variant, kernel, l2 in values
+        ]
+
+
+class Follower:
+    """Keeps `Standings` up to date by reading only the answers that changed."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._lock = threading.Lock()
+        self._revision = 0
+        self._codes: dict[str, int] = {}
+        self._standings = Standings(_columns(np.empty(0, _ROW)), (), ())
+
+    def current(self) -> Standings:
+        with self._lock, self._db.read() as connection:
+            batches, revision = [], self._revision
+            for rows in browsing.changed_since(connection, self._revision):
+                batches.append(np.array([self._numbers(row) for row in rows], _ROW))
+                revision = max(revision, *(row.revision for row in rows))
+            if batches:
+                changed, words = _columns(np.concatenate(batches)), list(self._codes)
+                socs = {*self._standings.socs, *(words[code] for code in np.unique(changed["soc"]))}
+                self._standings = Standings(_merged(self._standings.columns, changed), words, sorted(socs))
+                self._revision = revision
+            return self._standings
+
+    def _numbers(self, row: Row[Any]) -> tuple[float, ...]:
+        soc, problem = _soc(row.soc), problem_of(row)
+        contest = hash((row.soc, row.problem, row.l2))
+        words = row.soc, row.l2, row.dtype, row.problem.removeprefix(problem.shape)
+        return (
+            hash((contest, row.kernel)),
+            contest,
+            *(self._codes.setdefault(word, len(self._codes)) for word in words),
+            *(problem.m, problem.n, problem.k),
+            KERNEL_NAMES.index(row.kernel),
+            TIERS.index("stale" if row.stale else row.source),
+            *(row.time_us, row.stock_us or 0.0, row.calls, soc.peak_us(problem), soc.memory_us(problem)),
+        )
+
+
+def _columns(rows: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    flags = {name: np.zeros(len(rows), np.bool_) for name in ("leads", "leads_family")}
+    return {name: rows[name] for name in _ROW.names or ()} | flags
+
+
+def _merged(old: Mapping[str, NDArray[Any]], changed: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    kept = ~np.isin(old["id"], changed["id"])
+    c = {name: np.concatenate([old[name][kept], changed[name]]) for name in old}
+    rows = np.flatnonzero(np.isin(c["contest"], changed["contest"]))
+    # The order of `Answer.rank`.
+    rows = rows[np.lexsort([c[name][rows] for name in ("kernel", "time_us", "tier")])]
+    contest = np.unique(c["contest"][rows], return_inverse=True)[1]
+    groups = {"leads": contest, "leads_family": contest * len(KERNELS) + _FAMILIES[c["kernel"][rows]]}
+    for flag, group in groups.items():
+        c[flag][rows] = False
+        c[flag][rows[np.unique(group, return_index=True)[1]]] = True
+    return c

@@ -1,0 +1,79 @@
+"""Answers with their usage, and recent measurements, as the dashboard reads them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from db import answers as answer_rows
+from db import measurements as measurement_rows
+from db.answers import Answer, answers
+from db.measurements import Measurement, Status, measurements
+from db.usage import Usage, usage
+from search_spaces import Problem, Soc
+
+Key = tuple[str, str, str, str]
+"""Of an answer: SoC, problem, kernel and L2 policy."""
+
+_WITH_USAGE = answers.outerjoin(
+    usage, (usage.c.soc == answers.c.soc) & (usage.c.problem == answers.c.problem)
+)
+_CALLS = sa.func.coalesce(usage.c.calls, Usage().calls).label("calls")
+_USED_ANSWERS = sa.select(answers, _CALLS, usage.c.observed_us, usage.c.op_type).select_from(_WITH_USAGE)
+
+
+@dataclass(frozen=True)
+class UsedAnswer:
+    answer: Answer
+    usage: Usage
+
+    @property
+    def total_us(self) -> float:
+        return self.usage.calls * self.answer.time_us
+
+    @property
+    def share_of_peak(self) -> float:
+        target = self.answer.target
+        return target.soc.peak_us(target.problem) / self.answer.time_us
+
+
+def _used(row: sa.Row[Any]) -> UsedAnswer:
+    return UsedAnswer(answer_rows.from_row(row), Usage(row.calls, row.observed_us, row.op_type or ""))
+
+
+def changed_since(connection: sa.Connection, revision: int) -> Iterator[Sequence[sa.Row[Any]]]:
+    """In batches, without their tilings. A write of a problem's usage counts as a change of its answers."""
+    columns = (column for column in answers.c if column.name not in ("tiling", "model", "toolchain"))
+    query = sa.select(*columns, _CALLS).select_from(_WITH_USAGE).where(answers.c.revision > revision)
+    return connection.execute(query.execution_options(yield_per=2000)).partitions()
+
+
+def with_keys(connection: sa.Connection, keys: Sequence[Key]) -> dict[Key, UsedAnswer]:
+    # SQLite scans the whole table for an IN of row values, and uses the key for an IN on each column.
+    socs, problems = {key[0] for key in keys}, {key[1] for key in keys}
+    rows = connection.execute(_USED_ANSWERS.where(answers.c.soc.in_(socs), answers.c.problem.in_(problems)))
+    found = {(row.soc, row.problem, row.kernel, row.l2): row for row in rows}
+    return {key: _used(found[key]) for key in keys}
+
+
+def of_problem(connection: sa.Connection, soc: Soc, problem: Problem, l2: str) -> list[UsedAnswer]:
+    """One for each kernel, best first."""
+    query = _USED_ANSWERS.where(
+        answers.c.soc == soc.key, answers.c.problem == problem.key, answers.c.l2 == l2
+    )
+    return sorted(map(_used, connection.execute(query)), key=lambda used: used.answer.rank)
+
+
+def kernels_tried(connection: sa.Connection, soc: Soc, problem: Problem) -> list[str]:
+    query = sa.select(measurements.c.kernel).filter_by(soc=soc.name, problem=problem.key)
+    return sorted(connection.scalars(query.distinct()))
+
+
+def latest_timings(connection: sa.Connection, limit: int) -> list[Measurement]:
+    """Measurements that have a tiling and a time, newest first."""
+    query = sa.select(measurements).where(
+        measurements.c.status == Status.OK, measurements.c.tiling.is_not(None)
+    )
+    rows = connection.execute(query.order_by(measurements.c.id.desc()).limit(limit))
+    return [measurement_rows.from_row(row) for row in rows]
