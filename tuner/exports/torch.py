@@ -18,18 +18,8 @@ from tuner.wording import problem_text
 
 _PARTS = ("build", "operands", "launcher", "calls")
 _KEY = (
-    "m",
-    "n",
-    "k",
-    "batch",
-    "dtype",
-    "out_dtype",
-    "trans_a",
-    "format_a",
-    "trans_b",
-    "format_b",
-    "bias",
-    "quant",
+    *("m", "n", "k", "batch", "dtype", "out_dtype"),
+    *("trans_a", "format_a", "trans_b", "format_b", "bias", "quant"),
 )
 """The order in which `calls._problem` describes a call."""
 _NAMED_PROBLEMS = 5
@@ -54,25 +44,22 @@ def export(db: Database, soc: Soc, path: Path, *, l2: L2 = "cold") -> Report:
     with db.read() as connection:
         measured = _best_of_each(answers.of_soc(connection, soc, l2=l2, source="measured"))
         vendor_times = _vendor_times(measurements.of_soc(connection, soc, status=Status.OK, l2=l2))
+    tune = f"`tilewright tune WORKLOAD --soc {soc.name} --l2 {l2} --runner npu`"
     winners, left_out = [], defaultdict(list)
     for answer in measured:
-        vendor_us = vendor_times.get((answer.target.problem, answer.toolchain))
-        if answer.stale or vendor_us is None:
-            cause = (
-                "the toolchain has changed" if answer.stale else "torch_npu was not timed beside the winner"
-            )
-            command = f"tilewright tune WORKLOAD --soc {soc.name} --l2 {l2} --runner npu"
-            left_out[f"{cause}; `{command}` measures both"].append(answer.target.problem)
+        problem = answer.target.problem
+        vendor_us = vendor_times.get((problem, answer.toolchain))
+        if answer.stale:
+            left_out[f"measured with another toolchain: {tune} measures again"].append(problem)
+        elif vendor_us is None:
+            left_out[f"torch_npu was not timed beside the winner: {tune} times both"].append(problem)
         elif answer.time_us >= vendor_us:
-            left_out["no winner was faster than torch_npu"].append(answer.target.problem)
+            left_out["no winner was faster than torch_npu"].append(problem)
         else:
             winners.append(_Winner(answer, vendor_us))
     notes = [f"Left to torch_npu: {_listed(problems)} ({reason})." for reason, problems in left_out.items()]
     if not measured:
-        notes.append(
-            f"No CATLASS kernel has been measured on {soc.name} with a {l2} L2, so every call goes to torch_npu. "
-            f"Run `tilewright tune WORKLOAD --soc {soc.name} --l2 {l2} --runner npu` first."
-        )
+        notes.append(f"No CATLASS kernel has been measured, so every call goes to torch_npu: run {tune}.")
     write_atomically(
         path, "\n\n".join([_HEADER.format(soc=soc.name, l2=l2), *_code(), _tables(soc, winners)])
     )
@@ -127,13 +114,13 @@ def _code() -> Iterator[str]:
 
 def _tables(soc: Soc, winners: list[_Winner]) -> str:
     places: dict[str, int] = {}
-    lines = [f"SOC = {soc.name!r}", f"ARCH = {soc.arch}", "WINNERS = {"]
+    lines = [f"SOC = {soc.name!r}", f"ARCH = {soc.arch}", "# The times are measured.", "WINNERS = {"]
     for winner in winners:
         answer, target = winner.answer, winner.answer.target
         program = sources.program(target, answer.tiling or {})
         key = tuple(getattr(target.problem, name) for name in _KEY)
         lines += [
-            f"    # {target.kernel.name}: measured {answer.time_us:.1f} us, torch_npu {winner.vendor_us:.1f} us",
+            f"    # {target.kernel.name}: {answer.time_us:.1f} us, torch_npu {winner.vendor_us:.1f} us",
             f"    {key!r}:",
             f"        {(places.setdefault(program.source, len(places)), program.numbers)!r},",
         ]

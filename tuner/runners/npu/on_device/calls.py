@@ -13,10 +13,10 @@ from .build import Compiler
 from .launcher import Launcher
 from .operands import TORCH_DTYPES, Operands, is_nz, vendor_matmul, vendor_quant_matmul
 
-SOC: str
-ARCH: int
-SOURCES: list[str]
-WINNERS: dict[tuple[Any, ...], tuple[int, dict[str, int]]]
+# The end of the exported file fills these in.
+SOC, ARCH = "", 0
+SOURCES: list[str] = []
+WINNERS: dict[tuple[Any, ...], tuple[int, dict[str, int]]] = {}
 """A place in `SOURCES` and the launch's numbers, by the values that `_problem` gives."""
 
 _DTYPE_NAMES = {dtype: name for name, dtype in TORCH_DTYPES.items()}
@@ -94,7 +94,7 @@ def _multiply(operands: Operands, out_dtype: torch.dtype) -> torch.Tensor:
 
 
 def _problem(operands: Operands, out_dtype: torch.dtype) -> tuple[Any, ...] | None:
-    """None for a call that no kernel takes. A kernel sees only pointers, so every assumption is tested here."""
+    """None for a call that no kernel takes. A kernel sees only pointers, so all else is tested here."""
     a, b, bias, scale, token_scale = operands
     if not 2 <= a.dim() == b.dim() or a.shape[:-2] != b.shape[:-2] or a.dtype != b.dtype:
         return None
