@@ -2,13 +2,18 @@
 
 from search_spaces.errors import FieldError
 from search_spaces.kernel import Kernel
+from search_spaces.kernels.ascendc.matmul import AscendcMatmul
 from search_spaces.kernels.cann.matmul import CannMatmul
+from search_spaces.kernels.cann.quant import CannQuant
 from search_spaces.kernels.catlass.basic import Basic
 from search_spaces.kernels.catlass.dynamic import Dynamic
+from search_spaces.kernels.catlass.grouped import Grouped
+from search_spaces.kernels.catlass.mx import Mx
 from search_spaces.kernels.catlass.optimized import Optimized
 from search_spaces.kernels.catlass.quant import Quant
 from search_spaces.kernels.catlass.splitk import SplitK
 from search_spaces.kernels.catlass.streamk import StreamK
+from search_spaces.kernels.pypto.matmul import PyptoMatmul
 from search_spaces.values import shown
 
 DEFAULT_FAMILY = "catlass"
@@ -22,7 +27,12 @@ KERNELS: dict[str, Kernel] = {
         Quant(),
         Dynamic(),
         StreamK(),
+        Grouped(),
+        Mx(),
         CannMatmul(),
+        CannQuant(),
+        AscendcMatmul(),
+        PyptoMatmul(),
     )
 }
 

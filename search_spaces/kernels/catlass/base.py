@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from search_spaces.dtypes import ACCUMULATOR_BYTES
 from search_spaces.kernel import Kernel, Knob, Move
 from search_spaces.kernels.catlass import space
 from search_spaces.problem import Problem
@@ -83,6 +84,11 @@ def needs_padding(p: Problem) -> tuple[bool, bool]:
         return layout == "nd" and (stride >= STRIDE_LIMIT or stride % PAD_ALIGNMENT != 0)
 
     return unaligned(p.format_a, p.a_stride), unaligned(p.format_b, p.b_stride)
+
+
+def dequantise_slots_bytes(tiling: Tiling) -> int:
+    """Each cube writes its int32 tiles into two slots in turn."""
+    return 2 * tiling["cores"] * tiling["l1_m"] * tiling["l1_n"] * ACCUMULATOR_BYTES
 
 
 def tiled_schedule(p: Problem, t: Table, **columns: ArrayLike) -> Schedule:

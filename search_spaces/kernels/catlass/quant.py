@@ -1,10 +1,11 @@
 """`catlass.quant`: example 42. The cube writes int32 tiles, and the vector cores scale them."""
 
-from search_spaces.dtypes import ACCUMULATOR_BYTES, FLOATS
+from search_spaces.dtypes import FLOATS
 from search_spaces.kernel import Evidence
 from search_spaces.kernels.catlass import rules
 from search_spaces.kernels.catlass.base import (
     CatlassKernel,
+    dequantise_slots_bytes,
     needs_padding,
     padding_example_tiling,
     tiled_schedule,
@@ -42,8 +43,7 @@ class Quant(CatlassKernel):
         """Two int32 tiles for each core, and the padded operands in whole L1 tiles."""
         pad_a, pad_b = needs_padding(p)
         m, n, k = (round_up(getattr(p, axis), tiling[f"l1_{axis}"]) for axis in "mnk")
-        tiles = 2 * ACCUMULATOR_BYTES * tiling["l1_m"] * tiling["l1_n"] * tiling["cores"]
-        return tiles + pad_a * m * k + pad_b * k * n
+        return dequantise_slots_bytes(tiling) + pad_a * m * k + pad_b * k * n
 
     def shape_type(self, soc: Soc, sides: list[int]) -> str:
         return tla_shape(sides)

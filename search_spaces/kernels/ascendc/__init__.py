@@ -1,0 +1,1 @@
+"""The Matmul API of AscendC, which custom operators and CANN's own build on."""

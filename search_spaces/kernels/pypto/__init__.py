@@ -1,0 +1,1 @@
+"""PyPTO, which builds a graph of tile operations from Python."""
