@@ -1,20 +1,46 @@
 """Puts the service together."""
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from api import campaigns, dashboard
+from api import campaigns, dashboard, errors, tilings
 from api.context import Context
+from api.guards import BodyLimit, PrivateReads
+from api.hits import Hits
+from api.lookups import Lookups
+from api.settings import Settings
+from api.upkeep import upkeep
 from db import Database
 
 
-def create_app(db: Database, token: str) -> FastAPI:
-    app = FastAPI(title="Tilewright", docs_url=None, redoc_url=None)
+def create_app(db: Database, token: str, settings: Settings | None = None) -> FastAPI:
+    """Reads every stored answer first, so an app that answers at all can serve lookups."""
+    settings = settings or Settings.from_environment()
+    lookups = Lookups(db, settings)
+    app = FastAPIOffline(
+        title="Tilewright", version="1", redoc_url=None, lifespan=lambda _: upkeep(db, lookups)
+    )
     app.state.context = Context(db, token)
+    app.state.lookups = lookups
 
-    @app.get("/healthz")
+    @app.get("/healthz", tags=["service"])
     async def healthz() -> dict[str, str]:
-        return {"status": "ok"}
+        """Answers whenever lookups can be served, which they can while the database is down."""
+        return {"status": "ok", "database": "up" if lookups.index.database_up else "down"}
 
+    @app.get("/metrics", tags=["service"], response_class=Response)
+    async def metrics() -> Response:
+        """In Prometheus's text format."""
+        return Response(generate_latest(lookups.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    errors.install(app)
+    app.include_router(tilings.router)
     app.include_router(campaigns.router)
     dashboard.install(app)
+    # A request meets the last of these first.
+    app.add_middleware(BodyLimit)
+    app.add_middleware(Hits, lookups)
+    if settings.private:
+        app.add_middleware(PrivateReads, app.state.context)
     return app

@@ -1,0 +1,98 @@
+"""Answers that need the model. It runs in other processes, so it takes neither the loop nor the GIL."""
+
+import asyncio
+import os
+from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from typing import TypeVar
+
+from api.index import Index
+from api.question import Key, Question
+from api.settings import Settings
+from db import Answer
+from tuner.lookup import Miss
+from tuner.processes import process_pool
+
+_Result = TypeVar("_Result")
+_NICENESS = 5
+
+
+class Busy(Exception):
+    """The queue of misses is full, or their processes keep dying."""
+
+
+@dataclass(frozen=True)
+class _Solved:
+    generation: int
+    miss: Miss
+    answer: Answer
+
+
+class Misses:
+    """For the event loop's thread only."""
+
+    def __init__(self, index: Index, settings: Settings) -> None:
+        self._index, self._settings = index, settings
+        self._pool = process_pool(settings.miss_workers)
+        self.queue: dict[tuple[Key, int], asyncio.Task[Answer]] = {}
+        self.cache: OrderedDict[tuple[Key, int], _Solved] = OrderedDict()
+        self.solved = 0
+
+    def cached(self, question: Question) -> Answer | None:
+        key = _key(question)
+        solved = self.cache.get(key)
+        if solved is None or solved.generation != self._index.generation:
+            return None
+        self.cache.move_to_end(key)
+        return solved.answer
+
+    async def answer(self, question: Question) -> Answer:
+        """Identical questions share one computation, which a caller that leaves does not cancel."""
+        key = _key(question)
+        if key not in self.queue:
+            if len(self.queue) >= self._settings.miss_queue:
+                raise Busy(f"{len(self.queue)} problems are waiting for the model: try again shortly")
+            self.queue[key] = asyncio.create_task(self._solve(question))
+            self.queue[key].add_done_callback(lambda _: self.queue.pop(key))
+        return await asyncio.shield(self.queue[key])
+
+    async def _solve(self, question: Question) -> Answer:
+        index, key = self._index, _key(question)
+        generation, model = index.generation, index.models.for_soc(question.soc)
+        miss = await asyncio.to_thread(Miss.of, index.stored, model, question.targets)
+        # Most changes of the index, such as a campaign's, leave this problem's neighbours as they were.
+        if (former := self.cache.pop(key, None)) and former.miss == miss:
+            answer = former.answer
+        else:
+            answer = await self.compute(miss.solve)
+            self.solved += 1
+        self.cache[key] = _Solved(generation, miss, answer)
+        if len(self.cache) > self._settings.miss_cache:
+            self.cache.popitem(last=False)
+        return answer
+
+    async def compute(self, work: Callable[[], _Result]) -> _Result:
+        """In a worker process. If one dies, the work gets a second try in a new one."""
+        for _ in range(2):
+            pool = self._pool
+            try:
+                return await asyncio.wrap_future(pool.submit(in_background, work))
+            except BrokenProcessPool:
+                if pool is self._pool:
+                    self._pool = process_pool(self._settings.miss_workers)
+        raise Busy("the model's process keeps ending: try again shortly")
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+
+def in_background(work: Callable[[], _Result]) -> _Result:
+    """For a worker process: where cores are short, the service's hits go first."""
+    os.nice(max(0, os.getpriority(os.PRIO_PROCESS, os.getppid()) + _NICENESS - os.nice(0)))
+    return work()
+
+
+def _key(question: Question) -> tuple[Key, int]:
+    return question.key, question.problem.active_groups

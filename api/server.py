@@ -1,0 +1,41 @@
+"""Runs an app on a socket."""
+
+import errno
+import gc
+import os
+import socket
+
+import uvicorn
+from fastapi import FastAPI
+
+from search_spaces import FieldError
+from search_spaces.values import shown
+
+_SHUTDOWN_SECONDS = 5
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+    except (socket.gaierror, UnicodeError):
+        raise FieldError("host", f"{shown(host)} is neither an address nor a known name") from None
+    try:
+        return socket.create_server(address, family=family)
+    except OSError as error:
+        field = "port" if error.errno in (errno.EADDRINUSE, errno.EACCES) else "host"
+        raise FieldError(field, f"cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def run(app: FastAPI, listener: socket.socket) -> None:
+    """Until SIGINT or SIGTERM. No request is logged, because the sign-in link carries the token."""
+    # What is loaded by now stays, and a collection that walked it would stall every request.
+    gc.freeze()
+    config = uvicorn.Config(
+        app, access_log=False, log_level="warning", ws="none", timeout_graceful_shutdown=_SHUTDOWN_SECONDS
+    )
+    uvicorn.Server(config).run([listener])

@@ -1,0 +1,79 @@
+"""Answers in bulk and unparsed, for those who hold many in memory; and pages of them."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from db.answers import Answer, Source, answer_clock, answers, from_row
+from search_spaces import KERNELS, L2, Problem, Soc
+from search_spaces.problem import MAX_DIMENSION
+
+
+class Row(NamedTuple):
+    """About a tenth of an `Answer`'s memory: the SoC and the problem are keys, and the tiling is JSON."""
+
+    soc: str
+    problem: str
+    kernel: str
+    l2: L2
+    active_groups: int
+    tiling: str | None
+    source: Source
+    stale: bool
+    time_us: float
+    stock_us: float | None
+    model: str
+
+
+_ROWS = sa.select(
+    *(sa.cast(answers.c.tiling, sa.Text) if name == "tiling" else answers.c[name] for name in Row._fields)
+).execution_options(yield_per=1000)
+# A later release can add kernels with no change of schema.
+_KNOWN = answers.c.kernel.in_(KERNELS)
+
+
+def _rows(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> Iterator[Row]:
+    for row in connection.execute(_ROWS.where(_KNOWN, *conditions)):
+        yield Row._make([sys.intern(value) if type(value) is str else value for value in row])
+
+
+def revision(connection: sa.Connection) -> int:
+    return int(connection.execute(sa.select(answer_clock.c.revision)).scalar_one())
+
+
+def since(connection: sa.Connection, seen: int) -> Iterator[Row]:
+    """Those written after that revision."""
+    return _rows(connection, answers.c.revision > seen)
+
+
+def serving(connection: sa.Connection, soc: Soc) -> Iterator[Row]:
+    """Those of the SoC, and under a core limit those of the whole chip too."""
+    return _rows(connection, answers.c.soc.in_({soc.key, soc.name}))
+
+
+def around(connection: sa.Connection, soc: Soc, problem: Problem, factor: int) -> Iterator[Row]:
+    """Of `serving`: the problem's own, and the measured ones with every side within `factor` of its own."""
+    sides = {axis: getattr(problem, axis) for axis in "mnk"}
+    near = sa.and_(
+        answers.c.source == "measured",
+        answers.c.dtype == problem.dtype,
+        *(
+            answers.c[a].between(side // factor, min(side * factor, MAX_DIMENSION))
+            for a, side in sides.items()
+        ),
+    )
+    return _rows(
+        connection, answers.c.soc.in_({soc.key, soc.name}), (answers.c.problem == problem.key) | near
+    )
+
+
+def page(
+    connection: sa.Connection, among: Mapping[str, Sequence[object]], offset: int, limit: int
+) -> tuple[list[Answer], int]:
+    """In key order, those whose columns have one of the given values; and how many there are in all."""
+    wanted = [_KNOWN, *(answers.c[name].in_(values) for name, values in among.items())]
+    total = connection.execute(sa.select(sa.func.count()).select_from(answers).where(*wanted)).scalar_one()
+    query = sa.select(answers).where(*wanted).order_by(*answers.primary_key).offset(offset).limit(limit)
+    return [from_row(row) for row in connection.execute(query)], total

@@ -1,0 +1,114 @@
+"""Stored answers in memory: found by target, or by nearness of shape."""
+
+import json
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from itertools import islice
+
+import numpy as np
+
+from db import Answer
+from db.answer_rows import Row
+from search_spaces import Problem, Soc, Target, Tiling
+
+REACH = 4
+"""Each side of a neighbour is within this factor of the problem's."""
+NEIGHBOURS = 8
+
+_Shelf = tuple[str, str, str]
+"""SoC key, L2 policy and kernel."""
+
+
+class StoredAnswers:
+    """One thread may `add` while others read: nothing is removed, and each read is one step under the GIL."""
+
+    def __init__(self, rows: Iterable[Row] = ()) -> None:
+        self._rows: defaultdict[_Shelf, dict[str, Row]] = defaultdict(dict)
+        # By shelf and by what follows the shape in a key: m, n, k of each problem that was ever measured.
+        self._measured: defaultdict[tuple[_Shelf, str], array[int]] = defaultdict(lambda: array("q"))
+        for row in rows:
+            self.add(row)
+
+    def __len__(self) -> int:
+        return sum(map(len, list(self._rows.values())))
+
+    def add(self, row: Row) -> None:
+        shelf = row.soc, row.l2, row.kernel
+        former = self._rows[shelf].get(row.problem)
+        self._rows[shelf][row.problem] = row
+        if row.source == "measured" and (former is None or former.source != "measured"):
+            shape, comma, rest = row.problem.partition(",")
+            self._measured[shelf, comma + rest].fromlist([int(side) for side in shape.split("x")])
+
+    def rows(self, soc: Soc | None = None) -> list[Row]:
+        """All of them, or those that may serve the SoC."""
+        found: list[Row] = []
+        for (key, _, _), rows in list(self._rows.items()):
+            if soc is None or key in (soc.key, soc.name):
+                found.extend(rows.values())
+        return found
+
+    def answer(self, target: Target, model_version: str) -> Answer | None:
+        """A prediction of another model does not count. The whole chip's serves any limit it fits."""
+        found = []
+        for shelf in _shelves(target):
+            row = self._row(shelf, target.problem.key)
+            if row and is_current(row, model_version) and (answer := _answer(row, target)):
+                found.append(answer)
+        return min(found, key=lambda answer: answer.rank, default=None)
+
+    def neighbours(self, target: Target) -> list[Tiling]:
+        """The measured tilings of the nearest problems that differ only in shape, legal here or not."""
+        rows = (
+            row for shelf in _shelves(target) for row in islice(self._near(shelf, target.problem), NEIGHBOURS)
+        )
+        return [parse_tiling(text) for text in dict.fromkeys(row.tiling for row in rows) if text]
+
+    def _row(self, shelf: _Shelf, problem: str) -> Row | None:
+        return self._rows[shelf].get(problem) if shelf in self._rows else None
+
+    def _near(self, shelf: _Shelf, problem: Problem) -> Iterator[Row]:
+        rest = problem.key.removeprefix(problem.shape)
+        if (shelf, rest) not in self._measured:
+            return
+        shapes = np.frombuffer(self._measured[shelf, rest].tobytes(), np.int64).reshape(-1, 3)
+        own = problem.m, problem.n, problem.k
+        for axis, side in enumerate(own):
+            shapes = shapes[(shapes[:, axis] * REACH >= side) & (shapes[:, axis] <= side * REACH)]
+        distance = (np.maximum(shapes, own) / np.minimum(shapes, own)).prod(axis=1)
+        for place in np.lexsort((*shapes.T, distance)):
+            row = self._rows[shelf]["x".join(map(str, shapes[place])) + rest]
+            if row.source == "measured" and row.tiling and not row.stale:
+                yield row
+
+
+def is_current(row: Row, model_version: str) -> bool:
+    return row.source == "measured" or row.model == model_version
+
+
+def problem_of(row: Row) -> Problem:
+    return replace(Problem.from_key(row.problem), active_groups=row.active_groups)
+
+
+@lru_cache(4096)
+def parse_tiling(text: str) -> Tiling:
+    tiling: Tiling = json.loads(text)
+    return tiling
+
+
+def _shelves(target: Target) -> list[_Shelf]:
+    return [(key, target.l2, target.kernel.name) for key in dict.fromkeys((target.soc.key, target.soc.name))]
+
+
+def _answer(row: Row, target: Target) -> Answer | None:
+    tiling, stock_us = parse_tiling(row.tiling) if row.tiling else None, row.stock_us
+    if row.soc != target.soc.key:
+        if tiling is None or target.violations(tiling):
+            return None
+        stock_us = None  # The whole chip's stock tiling ran on cores that this caller does not have.
+    if row.active_groups != target.problem.active_groups:
+        target = replace(target, problem=problem_of(row))
+    return Answer(target, tiling, row.source, row.time_us, stock_us, row.stale, row.model)
