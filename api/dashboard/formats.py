@@ -38,6 +38,6 @@ def tick(value: float) -> str:
     return f"{value:g}"
 
 
-def core_colour(core: int | None) -> str:
-    """Steps of the golden angle keep neighbouring cores apart for any number of cores."""
-    return "#a9b0ba" if core is None else f"hsl({(205 + core * 137.5) % 360:.0f} 46% {66 + core % 3 * 5}%)"
+def core_colour(core: int | None, cores: int) -> str:
+    """One sweep of hue is one wave of tasks. Neighbouring cores also differ in lightness."""
+    return "#a9b0ba" if core is None else f"hsl({175 + 235 * core / cores:.0f} 44% {68 + core % 2 * 7}%)"

@@ -68,5 +68,5 @@ def _spans(sizes: Ints, *, upward: bool) -> tuple[Axis, dict[int, tuple[float, f
     ticks = values if len(values) <= 6 else values[values & (values - 1) == 0]
     axis = Axis(edges[0], edges[-1], tuple(ticks.tolist()))
     axis = axis.upward() if upward else axis
-    at = axis.percent(edges).tolist()
+    at = axis.percent(edges).round(2).tolist()
     return axis, {int(v): (min(at[i], at[i + 1]), abs(at[i + 1] - at[i])) for i, v in enumerate(values)}

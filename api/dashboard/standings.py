@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -39,10 +39,15 @@ class Standings:
 
     columns: Mapping[str, NDArray[Any]]
     words: Sequence[str]
-    socs: Sequence[str]
 
     def __len__(self) -> int:
         return len(self.columns["id"])
+
+    @cached_property
+    def socs(self) -> list[str]:
+        """Those with the most answers first."""
+        codes, counts = np.unique(self.columns["soc"], return_counts=True)
+        return [self.words[code] for code in codes[np.argsort(-counts, kind="stable")]]
 
     def equal(self, column: str, word: str) -> Bools:
         equal: Bools = self.columns[column] == (self.words.index(word) if word in self.words else -1)
@@ -65,7 +70,7 @@ class Follower:
         self._lock = threading.Lock()
         self._revision = 0
         self._codes: dict[str, int] = {}
-        self._standings = Standings(_columns(np.empty(0, _ROW)), (), ())
+        self._standings = Standings(_columns(np.empty(0, _ROW)), ())
 
     def current(self) -> Standings:
         with self._lock, self._db.read() as connection:
@@ -74,9 +79,8 @@ class Follower:
                 batches.append(np.array([self._numbers(row) for row in rows], _ROW))
                 revision = max(revision, *(row.revision for row in rows))
             if batches:
-                changed, words = _columns(np.concatenate(batches)), list(self._codes)
-                socs = {*self._standings.socs, *(words[code] for code in np.unique(changed["soc"]))}
-                self._standings = Standings(_merged(self._standings.columns, changed), words, sorted(socs))
+                columns = _merged(self._standings.columns, _columns(np.concatenate(batches)))
+                self._standings = Standings(columns, list(self._codes))
                 self._revision = revision
             return self._standings
 

@@ -9,7 +9,7 @@ from search_spaces import Schedule
 from search_spaces.block_order import core_of_tile
 from search_spaces.schedule import Split
 
-MOST_ROWS, MOST_COLUMNS = 24, 32
+MOST_ROWS, MOST_COLUMNS = 32, 64
 _WIDTH, _HEIGHT = 640, 400
 _THINNEST, _THICKEST = 28, 120
 

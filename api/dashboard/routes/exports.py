@@ -16,7 +16,7 @@ from api.dashboard.pages import page_router
 from search_spaces import InputError
 from search_spaces.target import parse_l2
 from search_spaces.values import parse_choice
-from tuner.exports import cann_bank, cpp, csv
+from tuner.exports import cann_bank, cpp, csv, torch
 from tuner.exports.output import Report
 
 router = page_router()
@@ -34,6 +34,7 @@ class Format:
 FORMATS = {
     "cpp": Format("C++ header for one kernel", "tilewright_tilings.h", cpp.export, ("kernel", "l2")),
     "cann-bank": Format("CANN bank, zipped", "cann-bank.zip", cann_bank.export, ("l2",)),
+    "torch": Format("PyTorch module", "tuned_matmul.py", torch.export, ("l2",)),
     "csv": Format("Measurements as CSV", "measurements.csv", csv.export),
 }
 _PARSERS: dict[str, Callable[[str], str]] = {"kernel": str, "l2": parse_l2}

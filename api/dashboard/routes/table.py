@@ -18,6 +18,7 @@ from db.browsing import UsedAnswer
 from search_spaces import InputError
 from search_spaces.problem import FIELDS
 from tuner.exports.output import spreadsheet_text
+from tuner.predictions import Models, is_current
 
 router = page_router()
 PAGE_ROWS = 50
@@ -47,13 +48,14 @@ def table(request: Request, context: AppContext) -> Response:
     heaviest = selection.keys(selection.ordered("-total", 0, _HEAVIEST))
     with context.db.read() as connection:
         found = browsing.with_keys(connection, [*shown, *heaviest])
-    rows = [found[key] for key in shown]
+    rows, models = [found[key] for key in shown], Models.load(context.db)
     return render(
         request,
         "table.html",
         view=view,
         error="",
         rows=rows,
+        outdated=sum(not is_current(row.answer, models.for_soc(row.answer.target.soc)) for row in rows),
         paging=paging,
         heaviest=[found[key] for key in heaviest],
         totals=selection.totals(),

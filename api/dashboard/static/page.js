@@ -5,11 +5,11 @@ const POLL_MS = 2000;
 const all = (selector) => [...document.querySelectorAll(selector)];
 
 async function fetchPage(url) {
-  const page = await fetch(url)
-    .then((response) => response.text())
-    .then((html) => new DOMParser().parseFromString(html, "text/html"), () => null);
-  document.getElementById("offline").hidden = page !== null;
-  return page;
+  const html = await fetch(url)
+    .then((response) => (response.status < 500 ? response.text() : null))
+    .catch(() => null);
+  document.getElementById("offline").hidden = html !== null;
+  return html === null ? null : new DOMParser().parseFromString(html, "text/html");
 }
 
 // Keeps the focus, and the place in tables that are scrolled sideways.
@@ -38,10 +38,8 @@ async function poll() {
   const page = document.hidden || !getSelection().isCollapsed ? null : await fetchPage(location.href);
   if (page?.querySelector("[data-poll]")) {
     for (const part of all("[data-poll]")) replace(part, page.getElementById(part.id));
-  } else if (page?.querySelector("main > form")) {
+  } else if (page?.getElementById("tilings")) {
     location.reload(); // The empty database has been filled.
-  } else if (page) {
-    document.getElementById("offline").hidden = false;
   }
   setTimeout(poll, POLL_MS);
 }

@@ -1,0 +1,243 @@
+import csv
+import io
+import re
+import zipfile
+from dataclasses import replace
+
+import pytest
+from fastapi.testclient import TestClient
+
+from api.app import create_app
+from api.dashboard.links import problem_url, what_if_url
+from api.dashboard.routes.exports import FORMATS
+from db import Measurement, Status, demand, measurements
+from search_spaces import KERNELS, SOCS, Problem, Table, Target
+from tests.support.dashboard import SOC, answer, store, text_of
+from tests.support.processes import TOKEN
+from tuner import campaigns
+from tuner.cost_model import CostModel, shortlist
+from tuner.predictions import predicted_answer
+
+MARKUP = "<img src=x onerror=alert(1)>"
+WORKLOAD = b"m,n,k,calls\n64,128,256,3\n128,128,256,4\n"
+
+
+@pytest.fixture
+def site(db):
+    with TestClient(create_app(db, TOKEN)) as client:
+        yield client
+
+
+def sign_in(site):
+    return {"proof": re.search(r'name="proof" value="(\w+)"', site.get(f"/signin?token={TOKEN}").text)[1]}
+
+
+def upload(site, form, content=WORKLOAD, name="layers.csv"):
+    return site.post("/campaigns/preview", data=form | {"soc": "910b3"}, files={"file": (name, content)})
+
+
+def add_trials(db, target, *results):
+    """Each result is a tiling, a time and further fields."""
+    place = target.soc, target.kernel, target.problem
+    with db.write() as connection:
+        measurements.add(connection, [Measurement(*place, t, "cold", us, **more) for t, us, more in results])
+
+
+@pytest.mark.parametrize(
+    ("path", "command"), [("/", "tune"), ("/model", "import"), ("/campaigns", "campaign start")]
+)
+def test_an_empty_database_shows_the_command_that_fills_it(site, db, path, command):
+    page = site.get(path)
+    assert re.search(f"tilewright {command} .* --db {re.escape(db.name)}", text_of(page.text))
+    assert "default-src 'none'" in page.headers["content-security-policy"]
+
+
+def test_pages_stay_out_of_the_api_description(site):
+    assert not {"/", "/signin", "/campaigns", "/export"} & set(site.get("/openapi.json").json()["paths"])
+
+
+def test_every_page_works_on_both_databases(any_db):
+    stored = answer("64x128x256", 12.5, "measured")
+    store(any_db, stored, calls=3)
+    add_trials(any_db, stored.target, (stored.tiling, 12.5, {}), (None, 20, {}))
+    with TestClient(create_app(any_db, TOKEN)) as site:
+        for path in ("/", "/tilings.csv", problem_url(stored.target), "/model"):
+            assert "12.5" in site.get(path).text, path
+
+
+def test_paging_and_sorting_keep_the_filters(site, db):
+    store(db, *(answer(f"{m}x64x64", m) for m in range(1, 121)))
+    page = site.get("/?shape=11-120x*&sort=time&page=2").text
+    assert re.findall(r'data-row href="[^"]*shape=(\d+)', page) == [str(m) for m in range(61, 111)]
+    assert 'rel="next" href="/?shape=11-120x*&amp;sort=time&amp;page=3"' in page
+    assert 'href="/?shape=11-120x*&amp;sort=-time"' in page
+    assert "101–120 of 120" in site.get("/?page=999").text
+
+
+def test_the_csv_is_the_whole_view_and_keeps_predictions_and_formulas_apart(site, db):
+    store(db, *(answer(f"{m}x64x64", m) for m in range(2, 700)))
+    store(db, answer("1x64x64", 1, "measured"), calls=5, op_type="=SUM(A1)")
+    rows = list(csv.DictReader(io.StringIO(site.get("/tilings.csv?sort=time&shape=1-600x*").text)))
+    assert [int(row["m"]) for row in rows] == list(range(1, 601))
+    assert [(row["measured_us"], row["predicted_us"]) for row in rows[:2]] == [("1.0", ""), ("", "2.0")]
+    assert rows[0]["op_type"] == "'=SUM(A1)"
+
+
+def test_a_prediction_of_an_earlier_model_is_pointed_out(site, db):
+    old = answer("64x128x256", 1)
+    store(db, old)
+    assert "earlier model" in site.get("/").text
+    store(db, predicted_answer(CostModel(), old.target))
+    assert "earlier model" not in site.get("/").text
+
+
+@pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
+def test_every_kernel_draws(site, kernel):
+    kinds = [{}, {"groups": 4}, {"dtype": "int8", "quant": "per_token"}, {"dtype": "int8"}]
+    problems = [Problem(200, 320, 512, **fields) for fields in [*kinds, {"dtype": "fp8", "quant": "mx"}]]
+    target = next(Target(s, kernel, p) for s in SOCS.values() for p in problems if not kernel.refusal(p, s))
+    for url in (problem_url(target), what_if_url(target, None)):
+        page = site.get(url).raise_for_status().text
+        assert "Tile 0 at row 0, column 0" in page
+        assert "L0C" in page
+
+
+@pytest.mark.parametrize("shape", ["1x1x1", "262144x131072x64", "16777216x16777216x1"])
+def test_extreme_problems_draw_at_a_bounded_size(site, shape):
+    page = site.get(f"/problem?soc=910b3&kernel=catlass.basic&shape={shape}").raise_for_status()
+    assert "Tile 0 at row 0, column 0" in page.text
+    assert len(page.content) < 1 << 20
+
+
+def test_a_problem_lists_its_failures_as_text(site, db):
+    best = answer("64x128x256", 12.5, "measured")
+    store(db, best, calls=2, observed_us=30, op_type=MARKUP)
+    failure = {"status": Status.COMPILE_ERROR, "detail": MARKUP, "host": MARKUP}
+    add_trials(db, best.target, (best.tiling, None, failure), (best.tiling, 12.5, {}))
+    page = site.get(problem_url(best.target)).text
+    assert MARKUP not in page
+    assert f"compile error {MARKUP}" in text_of(page)
+    assert 'class="record"' in page
+
+
+def test_a_win_of_the_vendors_tiling_is_not_drawn(site, db):
+    vendor = answer("64x128x256", 9, "measured", "cann.matmul", stock_us=9)
+    store(db, vendor)
+    page = site.get(problem_url(vendor.target)).text
+    assert "Keep the vendor's tiling" in page
+    assert "Output tiles" not in page
+
+
+def test_what_if_gives_the_prediction_or_the_broken_rules(site):
+    stock = answer("512x512x512", 1)
+    predicted_us = CostModel().predict_one(stock.target, stock.tiling)
+    assert f"predicted {predicted_us:,.1f} µs" in text_of(
+        site.get(what_if_url(stock.target, stock.tiling)).text
+    )
+    too_deep = stock.tiling | {"l1_k": 4096}
+    page = text_of(site.get(what_if_url(stock.target, too_deep)).text)
+    ((name, rule),) = stock.target.violations(too_deep).items()
+    assert f"{name} {rule}" in page
+    assert "Native form" not in page
+
+
+def test_the_model_page_gives_the_error_of_this_database(site, db):
+    target = answer("512x512x512", 1).target
+    tilings = list(shortlist(CostModel(), target)[0].take(slice(6)))
+    times = CostModel().predict(target, Table.of(tilings))
+    add_trials(
+        db, target, *((tiling, 2 * us, {}) for tiling, us in zip(tilings, times.tolist(), strict=True))
+    )
+    page = text_of(site.get("/model").text)
+    assert "Median error 50%" in page
+    assert "hopeful -50% Efficiency of its picks 1.000" in page
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        f"/?shape={MARKUP}",
+        "/?page=x",
+        "/tilings.csv?soc=910b3/x",
+        f"/problem?soc={MARKUP}",
+        "/problem?soc=910b3&shape=0x1x1",
+        f"/what-if?shape={MARKUP}&dtype={MARKUP}",
+        "/what-if?kernel=catlass.basic&l1_m=wide",
+        "/what-if?kernel=catlass.quant",
+        "/export?format=pdf&soc=910b3",
+        "/export?format=csv&soc=910b3",
+    ],
+)
+def test_bad_input_gets_a_page_that_says_why(site, db, path):
+    store(db, answer("1x64x64", 1))
+    page = site.get(path)
+    assert page.status_code == 422
+    assert 'role="alert"' in page.text
+    assert MARKUP not in page.text
+
+
+def test_every_export_format_downloads(site, db):
+    ours = answer("512x512x512", 10, "measured", stock_us=12)
+    row = predicted_answer(CostModel(), replace(ours.target, kernel=KERNELS["cann.matmul"]))
+    store(db, ours, replace(row, source="measured", time_us=15, stock_us=20))
+    add_trials(db, ours.target, (ours.tiling, 10, {}))
+    add_trials(db, row.target, (row.tiling, 15, {}), (None, 20, {}))
+    for name, chosen in FORMATS.items():
+        got = site.get(f"/export?format={name}&soc=910b3&kernel=catlass.basic&l2=cold")
+        assert got.headers.get("content-disposition") == f'attachment; filename="{chosen.file_name}"', (
+            got.text
+        )
+        if name == "cann-bank":
+            assert any(file.endswith(".json") for file in zipfile.ZipFile(io.BytesIO(got.content)).namelist())
+        else:
+            assert "512" in got.text
+
+
+def test_sign_in_sets_a_guarded_cookie_that_is_not_the_token(site):
+    assert site.post("/signin", data={"token": "wröng"}).status_code == 401
+    assert not site.cookies
+    cookie = site.post("/signin", data={"token": TOKEN}, follow_redirects=False).headers["set-cookie"]
+    assert "HttpOnly" in cookie
+    assert "SameSite=lax" in cookie
+    assert TOKEN not in cookie + site.get("/campaigns").text
+
+
+@pytest.mark.parametrize("path", ["preview", "preview/key", "demand", "1/cancel", "1/resume"])
+def test_a_write_needs_both_the_cookie_and_the_forms_proof(site, path):
+    form = sign_in(site)
+    assert site.post(f"/campaigns/{path}").status_code == 403
+    assert site.post(f"/campaigns/{path}", data={"proof": "guess"}).status_code == 403
+    site.post("/signout", data=form)
+    assert site.post(f"/campaigns/{path}", data=form).status_code == 401
+
+
+def test_a_preview_starts_one_campaign_which_can_be_cancelled_and_resumed(site, db):
+    form = sign_in(site)
+    preview = upload(site, form)
+    assert "2 problems of 7 calls" in preview.text
+    assert campaigns.list_campaigns(db) == []
+    assert site.post(preview.url, data=form | {"budget": "0"}).status_code == 422
+    started = site.post(preview.url, data=form | {"name": MARKUP, "budget": "5", "minutes": "2"})
+    assert site.post(preview.url, data=form).status_code == 404
+    (campaign,) = campaigns.list_campaigns(db)
+    assert (campaign.name, campaign.total, campaign.budget, campaign.wall_time_s) == (MARKUP, 2, 5, 120)
+    assert MARKUP not in started.text + site.get("/campaigns").text
+    assert "No live worker" in started.text
+    for verb, state in (("cancel", "cancelled"), ("resume", "queued")):
+        assert f'id="state">{state}<' in site.post(f"/campaigns/{campaign.id}/{verb}", data=form).text
+    assert site.get(f"/campaigns/{10**30}").status_code == 404
+
+
+def test_a_broken_upload_names_its_line(site):
+    page = upload(site, sign_in(site), b"m,n,k\n1,2,three\n", MARKUP)
+    assert page.status_code == 422
+    assert MARKUP not in page.text
+    assert "line 2, column k" in page.text
+
+
+def test_one_click_tunes_the_demand(site, db):
+    with db.write() as connection:
+        demand.add(connection, [demand.Demand(SOC, "catlass", Problem(7, 64, 64), "cold", 9, 2.0)])
+    assert "7x64x64" in site.get("/campaigns").text
+    site.post("/campaigns/demand", data=sign_in(site))
+    assert [campaign.total for campaign in campaigns.list_campaigns(db)] == [1]
