@@ -16,6 +16,7 @@ from search_spaces.values import shown
 MAX_FILE_BYTES = 16 << 30
 MAX_LINE_CHARACTERS = 1 << 20
 _HEADER_SEARCH_LINES = 50
+_TOTALS = ("total", "totals", "grand total", "sum", "合计", "总计")
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)?")
 # An undecodable byte arrives as a lone surrogate, and UTF-16 or binary data is full of NULs.
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
@@ -80,11 +81,11 @@ class Sheet:
         return InputError(f"{self.name}, line {line}, column {column}: {reason}")
 
     def __iter__(self) -> Iterator[Row]:
-        """Rows as wide as the header. Empty ones, and the repeated header of joined files, are left out."""
+        """Rows as wide as the header. Empty rows, totals and the headers of joined files are left out."""
         width = len(self.header)
         keys = [column_key(name) for name in self.header]
         for line, cells in self._records():
-            if not any(map(str.strip, cells)):
+            if not any(map(str.strip, cells)) or cells[0].strip(" :").lower() in _TOTALS:
                 continue
             if any(map(str.strip, cells[width:])):
                 reason = f"the header has only {width} columns; quote a value that holds {self.delimiter!r}"

@@ -12,7 +12,7 @@ from tuner.workloads.model_layers import Kind, Layer, step_layers
 from tuner.workloads.tally import Tally
 from tuner.workloads.workload import WorkloadOptions
 
-MAX_TOKEN_COUNTS = 10_000
+MAX_TOKEN_COUNTS = 4096
 _SCHEMES = {
     "none": "none",
     **dict.fromkeys(("w8a8", "w8a8_static", "per_channel"), "w8a8"),

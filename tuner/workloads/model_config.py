@@ -45,11 +45,11 @@ class ModelConfig:
         value = self.get(*names)
         return default if value is None else parse_flag(names[0], value)
 
-    def listed(self, name: str) -> list[Any]:
+    def layer_numbers(self, name: str) -> set[int]:
         value = self.get(name) or []
-        if not isinstance(value, list):
-            raise FieldError(name, f"{shown(value)} is not a list")
-        return value
+        if not isinstance(value, list) or len(value) > MAX_LAYERS:
+            raise FieldError(name, f"{shown(value)} is not a list of layers")
+        return {parse_int(name, layer) for layer in value}
 
     def shard(self, size: int, what: str) -> int:
         if size % self.tp:
@@ -58,7 +58,7 @@ class ModelConfig:
 
     @property
     def model_type(self) -> str:
-        return str(self.get("model_type") or "")
+        return str(self.get("model_type") or "").strip().lower()
 
     @property
     def hidden(self) -> int:
@@ -71,7 +71,7 @@ class ModelConfig:
 
 def is_json(path: Path, name: str) -> bool:
     first = next((line.lstrip() for line in text_lines(path, name) if line.strip()), "")
-    return first.startswith("{")
+    return first.startswith("{") or name.lower().endswith(".json")
 
 
 def load_config(path: Path, name: str, tp: int) -> ModelConfig:
@@ -87,6 +87,8 @@ def load_config(path: Path, name: str, tp: int) -> ModelConfig:
         ) from None
     except (RecursionError, ValueError):
         raise InputError(f"{name}: its nesting is too deep, or a number too long") from None
+    if not isinstance(values, dict):
+        raise InputError(f"{name} is JSON, but not a model's configuration")
     section: dict[str, Any] = next(
         (values[key] for key in _TEXT_SECTIONS if isinstance(values.get(key), dict)), {}
     )

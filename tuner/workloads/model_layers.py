@@ -9,7 +9,6 @@ from tuner.workloads.model_config import ModelConfig
 
 MAX_DECODE_TOKENS = 256
 _VOCABULARY_PADDING = 64
-_GATED_ACTIVATIONS = ("silu", "swish", "swiglu")
 
 
 class Kind(Enum):
@@ -56,7 +55,7 @@ def _attention(config: ModelConfig) -> Iterator[Layer]:
     kv_heads = 1 if config.tp % all_kv_heads == 0 else config.shard(all_kv_heads, "key-value heads")
     head = config.size("head_dim", default=config.hidden // all_heads)
     always_biased = config.model_type.startswith("qwen2")
-    bias = config.flag("attention_bias", "qkv_bias", "add_qkv_bias", default=always_biased)
+    bias = config.flag("attention_bias", "qkv_bias", "add_qkv_bias", "use_bias", default=always_biased)
     out_bias = bias and not config.model_type.startswith(("qwen", "glm", "chatglm"))
     yield Layer("qkv_proj", (heads + 2 * kv_heads) * head, config.hidden, config.layers, bias=bias)
     yield Layer("o_proj", config.hidden, heads * head, config.layers, bias=out_bias)
@@ -81,9 +80,9 @@ def _latent_attention(config: ModelConfig, tokens: int) -> Iterator[Layer]:
 
 
 def _mlp(config: ModelConfig, prefix: str, width: int, calls: int) -> Iterator[Layer]:
-    width, bias = config.shard(width, "columns of the MLP"), config.flag("mlp_bias")
-    activation = str(config.get("hidden_act") or "silu").lower()
-    gated = activation in _GATED_ACTIVATIONS or config.model_type.startswith("gemma")
+    width, bias = config.shard(width, "columns of the MLP"), config.flag("mlp_bias", "use_bias")
+    # No value says whether the MLP has a gate. Apart from Gemma, those with GELU or ReLU have none.
+    gated = config.model_type.startswith("gemma") or "elu" not in str(config.get("hidden_act")).lower()
     name, n = ("gate_up_proj", 2 * width) if gated else ("up_proj", width)
     yield Layer(prefix + name, n, config.hidden, calls, bias=bias)
     yield Layer(prefix + "down_proj", config.hidden, width, calls, bias=bias)
@@ -91,7 +90,7 @@ def _mlp(config: ModelConfig, prefix: str, width: int, calls: int) -> Iterator[L
 
 def _sparse_layers(config: ModelConfig) -> int:
     """DeepSeek starts with some dense layers, and Qwen lists its dense ones."""
-    first, dense = config.size("first_k_dense_replace", default=0), config.listed("mlp_only_layers")
+    first, dense = config.size("first_k_dense_replace", default=0), config.layer_numbers("mlp_only_layers")
     frequency, step = config.size("moe_layer_freq", default=1), config.size("decoder_sparse_step", default=1)
     return sum(
         layer % frequency == 0 and (layer + 1) % step == 0 and layer not in dense

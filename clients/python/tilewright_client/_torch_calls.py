@@ -25,6 +25,8 @@ def describe(name: str, arguments: Arguments, result: Any) -> list[Call]:
     """`arguments` go by their names in the operator's schema."""
     if name not in _READERS:
         return [name]
+    if not all(_is_dense(value) for value in arguments.values() if hasattr(value, "layout")):
+        return [f"{name} of sparse or nested tensors"]
     return [
         call if isinstance(call, dict) else f"{name} {call}" for call in _READERS[name](arguments, result)
     ]
@@ -45,6 +47,10 @@ def _product(a: Tensor, b: Tensor, out: Tensor, **fields: object) -> Iterator[Ca
     folded = fold_matmul(a.shape, b.shape, trans_a=_is_transposed(a), trans_b=_is_transposed(b))
     types = {"dtype": dtype, "out_dtype": FLOAT_TYPES.get(type_name(out.dtype), type_name(out.dtype))}
     yield {**folded.fields(), **types, "format_a": _format(a), "format_b": _format(b), **fields}
+
+
+def _is_dense(tensor: Tensor) -> bool:
+    return type_name(tensor.layout) == "strided" and not tensor.is_nested
 
 
 def _is_transposed(tensor: Tensor) -> bool:

@@ -1,0 +1,145 @@
+import pytest
+
+from search_spaces import InputError
+from tests.support.processes import ROOT
+from tests.support.workload_files import LLAMA3_8B, calls_by_key, read_config, read_text
+from tuner.workloads import WorkloadOptions, read_workload
+
+DEEPSEEK_V3 = {
+    "model_type": "deepseek_v3",
+    "torch_dtype": "bfloat16",
+    "hidden_size": 7168,
+    "intermediate_size": 18432,
+    "moe_intermediate_size": 2048,
+    "num_hidden_layers": 61,
+    "first_k_dense_replace": 3,
+    "num_attention_heads": 128,
+    "n_routed_experts": 256,
+    "n_shared_experts": 1,
+    "num_experts_per_tok": 8,
+    "q_lora_rank": 1536,
+    "kv_lora_rank": 512,
+    "qk_nope_head_dim": 128,
+    "qk_rope_head_dim": 64,
+    "v_head_dim": 128,
+    "vocab_size": 129280,
+}
+
+
+def layers(config, tokens=16, tp=1, **fields):
+    workload = read_config(config, tokens=(tokens,), tp=tp, fields=fields)
+    return {name: entry for entry in workload.entries for name in entry.layers}
+
+
+def test_llama_is_fused_and_sharded():
+    assert calls_by_key(read_config(LLAMA3_8B, tp=4, tokens=(16,))) == {
+        "16x1536x4096,dtype=bf16,trans_b=1": 32,
+        "16x4096x1024,dtype=bf16,trans_b=1": 32,
+        "16x7168x4096,dtype=bf16,trans_b=1": 32,
+        "16x4096x3584,dtype=bf16,trans_b=1": 32,
+        "16x32064x4096,dtype=bf16,trans_b=1": 1,
+    }
+
+
+def test_the_example_holds_llamas_layers():
+    example = read_workload([str(ROOT / "examples" / "llama3_8b.csv")], WorkloadOptions())
+    assert (
+        calls_by_key(example).keys() < calls_by_key(read_config(LLAMA3_8B, tokens=(1, 16, 512, 4096))).keys()
+    )
+
+
+def test_key_value_heads_are_copied_and_the_vocabulary_is_padded():
+    found = layers(LLAMA3_8B | {"vocab_size": 32001}, tp=16)
+    assert found["qkv_proj"].problem.n == (2 + 2) * 128
+    assert found["lm_head"].problem.n == 32064 // 16
+
+
+@pytest.mark.parametrize(
+    ("names", "key"),
+    [
+        (("w8a8", "per_channel", "W8A8"), "16x6144x4096,bias=1,dtype=int8,format_b=nz,quant=per_channel"),
+        (("w8a8_dynamic", "per_token"), "16x6144x4096,dtype=int8,format_b=nz,quant=per_token"),
+    ],
+)
+def test_quantised_weights_are_nz_and_the_head_stays_as_it_was(names, key):
+    for name in names:
+        found = layers(LLAMA3_8B, quant=name)
+        assert found["qkv_proj"].problem.key == key
+        assert found["lm_head"].problem.key == "16x128256x4096,dtype=bf16,trans_b=1"
+
+
+def test_qwen2_has_a_bias_on_qkv_alone():
+    found = layers(LLAMA3_8B | {"model_type": "qwen2"})
+    assert [name for name, entry in found.items() if entry.problem.bias] == ["qkv_proj"]
+
+
+def test_deepseek_has_its_published_count_of_weights():
+    entries = read_config(DEEPSEEK_V3, tokens=(4096,)).entries
+    weights = sum(e.usage.calls * e.problem.groups * e.problem.n * e.problem.k for e in entries)
+    assert round((weights + 129280 * 7168) / 1e9) == 671
+
+
+def test_latent_attention_differs_between_decode_and_prefill():
+    decode, prefill = layers(DEEPSEEK_V3, 4, tp=16, quant="w8a8"), layers(DEEPSEEK_V3, 4096, tp=16)
+    assert decode["fused_qkv_a_proj"].problem.shape == "4x2112x7168"
+    assert decode["W_UK"].problem.key == "4x512x128,batch=8,dtype=bf16"
+    assert decode["W_UV"].problem.key == "4x128x512,batch=8,dtype=bf16"
+    assert prefill["kv_b_proj"].problem.shape == "4096x2048x512"
+    assert "kv_b_proj" not in decode
+    assert "W_UK" not in prefill
+    assert layers(DEEPSEEK_V3 | {"q_lora_rank": None})["q_proj"].problem.shape == "16x24576x7168"
+
+
+def test_experts_are_grouped_with_a_stated_load():
+    found = layers(DEEPSEEK_V3, 1, tp=8, quant="w8a8")
+    experts = found["experts.gate_up_proj"]
+    assert experts.problem.key == "8x512x7168,dtype=int8,format_b=nz,groups=256,quant=per_token"
+    assert (experts.usage.calls, experts.problem.active_groups) == (58, 8)
+    assert "8 of 256 experts" in experts.assumed[-1]
+    assert found["router"].problem.key == "1x256x7168,dtype=fp32,trans_b=1"
+    assert layers(DEEPSEEK_V3, active_groups=20)["experts.down_proj"].problem.active_groups == 20
+
+
+def test_qwens_mixture_has_dense_layers_and_a_gated_shared_expert():
+    mixture = {"num_experts": 60, "num_experts_per_tok": 4, "moe_intermediate_size": 1408}
+    extras = {"shared_expert_intermediate_size": 5632, "decoder_sparse_step": 2, "mlp_only_layers": [1]}
+    found = layers(LLAMA3_8B | mixture | extras)
+    assert found["experts.down_proj"].problem.key == "64x4096x1408,dtype=bf16,groups=60"
+    assert (found["down_proj"].usage.calls, found["shared_experts.down_proj"].usage.calls) == (17, 15)
+    assert found["shared_expert_gate"].problem.n == 1
+
+
+def test_an_unfamiliar_multimodal_checkpoint_is_read_with_its_caveats():
+    config = {"quantization_config": {"bits": 4}, "text_config": LLAMA3_8B | {"model_type": "new"}}
+    assumed = " ".join(layers(config)["qkv_proj"].assumed)
+    assert all(word in assumed for word in ("unfamiliar", "language model", "--quant"))
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({}, {"tp": 3}, "--tp 3 does not divide the 32 attention heads"),
+        ({}, {"tokens": (0,)}, "tokens: must be from 1"),
+        ({}, {"fields": {"quant": "awq"}}, "w8a8, w8a8_dynamic"),
+        ({"hidden_size": None}, {}, "config.json: hidden_size: is missing"),
+        ({"vocab_size": [1]}, {}, "config.json: vocab_size"),
+        ({"num_hidden_layers": 10**9}, {}, "num_hidden_layers: must be from 1 to 10,000"),
+        ({"num_local_experts": 2, "num_experts_per_tok": 3}, {}, "only 2"),
+    ],
+)
+def test_a_bad_configuration_or_option_is_named(change, options, message):
+    with pytest.raises(InputError, match=message):
+        read_config(LLAMA3_8B | change, **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{\n"a": }', "line 2, column 6"),
+        ("[]", "not a model's"),
+        pytest.param("[" * 10**5, "deep", id="deep"),
+    ],
+)
+def test_broken_json_is_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        read_text(text, "config.json")
