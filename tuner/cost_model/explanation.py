@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from search_spaces import Table, Target, Tiling
+from search_spaces.core_load import core_load
+from tuner.cost_model.coverage import caveats
 from tuner.cost_model.model import CostModel
-from tuner.cost_model.timing import PIPES
 
 _BOUNDS = {
     "cube": "The cube bounds it: the cores spend most of their time multiplying.",
@@ -17,6 +18,7 @@ _BOUNDS = {
     "memory": "Memory bandwidth, which all cores share, bounds it.",
     "launch": "The launch bounds it: the problem is too small for the tiling to matter much.",
     "pass_before": "The padding pass bounds it: the operands' rows are not aligned.",
+    "pass_beside": "The vector cores bound it: they finish tiles more slowly than the cubes make them.",
     "pass_after": "The vector cores' pass over the output bounds it.",
 }
 
@@ -50,31 +52,24 @@ class Explanation:
 
 def explain(model: CostModel, target: Target, tiling: Tiling) -> Explanation:
     """For a legal tiling."""
-    table = Table(tiling)
-    t = model.timing(target, table)
-    assert t.tasks is not None
-    slowest = int(t.core_us[:, 0].argmax())
-    pipes = dict(zip(PIPES, (t.task_pipe_us[:, :, 0] @ t.tasks[slowest, :, 0]).tolist(), strict=True))
-    pipes |= {
-        "memory": float(t.memory_us[0]),
-        "launch": float(t.launch_us[0]),
-        "pass_before": float(t.before_us[0]),
-        "pass_after": float(t.after_us[0]),
-    }
+    schedule = target.schedule(Table(tiling))
+    t, load = model.timing(target, schedule), core_load(schedule)
+    time_us, core_us = float(t.time_us[0]), t.core_us[:, 0]
+    whole_tasks = load.depth[0, core_us.argmax()] / schedule.longest_k[0]
+    pipes = {name: float(us[:, 0] @ whole_tasks) for name, us in t.task_pipes_us.items()}
+    pipes |= {name: float(us[0]) for name, us in t.shared_us.items()}
     bound = max(pipes, key=pipes.__getitem__)
-    counts = np.rint(t.tasks[:, :, 0].sum(axis=1))
+    tasks = np.rint(load.tasks[0].sum(axis=1))
     return Explanation(
-        predicted_us=float(t.time_us[0]),
-        share_of_peak=target.soc.peak_us(target.problem) / float(t.time_us[0]),
+        predicted_us=time_us,
+        share_of_peak=target.soc.peak_us(target.problem) / time_us,
         buffers={
             name: BufferUse(int(used[0]), getattr(target.soc, f"{name}_bytes"))
-            for name, used in target.schedule(table).buffer_bytes().items()
+            for name, used in schedule.buffer_bytes().items()
         },
         pipes_us=pipes,
-        cores=[
-            CoreWork(int(n), float(us) if n else 0.0) for n, us in zip(counts, t.core_us[:, 0], strict=True)
-        ],
+        cores=[CoreWork(int(count), float(us)) for count, us in zip(tasks, core_us, strict=True)],
         bound=bound,
         verdict=_BOUNDS[bound],
-        caveats=[],
+        caveats=caveats(model, target),
     )

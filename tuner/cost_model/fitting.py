@@ -10,7 +10,7 @@ from scipy.optimize import least_squares
 
 from search_spaces import Problem, Table, Target, Tiling
 from search_spaces.table import Bools, Floats, Ints
-from tuner.cost_model.parameters import Parameters
+from tuner.cost_model.parameters import BOUNDS, Parameters
 from tuner.cost_model.timing import timing
 from tuner.cost_model.work import Work, count_work
 
@@ -22,7 +22,7 @@ _MOST_ROWS = 30
 _NOISE = 0.08
 """The log error at which the loss turns from squared to linear."""
 
-_LOW, _HIGH = np.log([item.metadata["bounds"] for item in fields(Parameters)]).T
+_LOW, _HIGH = np.log(list(BOUNDS.values())).T
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,11 @@ class Timings:
         )
         time_us = np.array([sample.time_us for sample in ordered])
         return cls(
-            ordered, _joined(works), time_us, np.repeat(np.arange(len(groups)), sizes), time_us <= NEAR * best
+            ordered,
+            _joined(works, sizes),
+            time_us,
+            np.repeat(np.arange(len(groups)), sizes),
+            time_us <= NEAR * best,
         )
 
     def predict(self, parameters: Parameters) -> Floats:
@@ -105,13 +109,13 @@ def held_out_predictions(timings: Timings, folds: Ints, fits: Sequence[Parameter
     return predictions
 
 
-def _joined(parts: Sequence[Any]) -> Any:
+def _joined(parts: Sequence[Any], rows: Sequence[int]) -> Any:
     """Joins like dataclasses of arrays along the candidates. Cores that a part lacks get no work."""
     if is_dataclass(parts[0]):
-        columns = (_joined([getattr(part, item.name) for part in parts]) for item in fields(parts[0]))
-        return type(parts[0])(*columns)  # type: ignore[misc]
-    shape = np.max([part.shape[:-1] for part in parts], axis=0)
-    padded = (
-        np.pad(p, [*((0, n - have) for n, have in zip(shape, p.shape, strict=False)), (0, 0)]) for p in parts
-    )
-    return np.concatenate(list(padded), axis=-1)
+        kind: Any = type(parts[0])
+        return kind(*(_joined([getattr(part, item.name) for part in parts], rows) for item in fields(kind)))
+    shape = np.max([np.shape(part)[:-1] for part in parts], axis=0).astype(int)
+    joined = np.zeros((*shape, sum(rows)))
+    for part, end, count in zip(parts, np.cumsum(rows), rows, strict=True):
+        joined[(*map(slice, np.shape(part)[:-1]), slice(end - count, end))] = part
+    return joined

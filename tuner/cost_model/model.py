@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from search_spaces import Table, Target, Tiling
+from search_spaces import Schedule, Table, Target, Tiling
 from search_spaces.table import Floats
 from tuner.cost_model.parameters import Parameters, shipped_parameters
 from tuner.cost_model.timing import Timing, timing
@@ -15,7 +15,8 @@ from tuner.cost_model.work import count_work
 
 FORM = 1
 """Raised whenever the terms, the schedules or the candidates change, so that stored answers are redone."""
-_CHUNK = 4096
+_CHUNK = 2048
+"""Rows scored at once: few enough for the working arrays to stay in the host's cache."""
 
 
 @dataclass(frozen=True)
@@ -30,17 +31,16 @@ class CostModel:
         values = json.dumps(asdict(self.parameters), sort_keys=True)
         return f"{FORM}-{hashlib.sha256(values.encode()).hexdigest()[:12]}"
 
-    def timing(self, target: Target, table: Table, *, any_order: bool = False) -> Timing:
+    def timing(self, target: Target, schedule: Schedule, *, any_order: bool = False) -> Timing:
         """With `any_order`, as if the best block order had been found: cheaper, and a little hopeful."""
-        work = count_work(target.schedule(table), target.soc, target.l2, any_order=any_order)
-        return timing(work, self.parameters)
+        return timing(count_work(schedule, target.soc, target.l2, any_order=any_order), self.parameters)
 
-    def predict(self, target: Target, table: Table, *, any_order: bool = False) -> Floats:
+    def predict(self, target: Target, table: Table) -> Floats:
         """Microseconds for each row."""
         chunks = (table.take(slice(start, start + _CHUNK)) for start in range(0, len(table), _CHUNK))
         return np.concatenate(
-            [[], *(self.timing(target, chunk, any_order=any_order).time_us for chunk in chunks)]
+            [[], *(self.timing(target, target.schedule(chunk)).time_us for chunk in chunks)]
         )
 
     def predict_one(self, target: Target, tiling: Tiling) -> float:
-        return float(self.timing(target, Table(tiling)).time_us[0])
+        return float(self.predict(target, Table(tiling))[0])
