@@ -12,7 +12,7 @@ from search_spaces.registry import DEFAULT_FAMILY
 MAX_BATCH = 1000
 MAX_PAGE = 1000
 
-_EXAMPLE = {"soc": "Ascend910B3", "m": 1024, "n": 576, "k": 6144}
+_EXAMPLE: dict[str, Any] = {"soc": "Ascend910B3", "m": 1024, "n": 576, "k": 6144}
 _SIDE = {"type": "integer", "minimum": 1, "maximum": MAX_DIMENSION}
 _KERNEL_NAMES = sorted({*KERNELS, *(kernel.family for kernel in KERNELS.values())})
 _QUESTION: dict[str, dict[str, Any]] = {

@@ -15,8 +15,8 @@ class Settings(BaseSettings):
     """Whether reads need the token too."""
     # One core is left to the hits.
     miss_workers: int = Field(default_factory=lambda: min(2, max(1, usable_cores() - 1)), ge=1, le=256)
-    miss_queue: int = Field(64, ge=1, le=10_000)
-    miss_cache: int = Field(10_000, ge=1, le=10_000_000)
+    miss_queue: int = Field(default=64, ge=1, le=10_000)
+    miss_cache: int = Field(default=10_000, ge=1, le=10_000_000)
 
     @classmethod
     def from_environment(cls) -> "Settings":

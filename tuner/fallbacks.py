@@ -3,16 +3,28 @@
 A kind is a problem's key without its shape, with `batch` and `groups` written 2 for any number above 1.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 from search_spaces import KERNELS, Kernel, Problem, Soc, Tiling
-from search_spaces.problem import CHOICES, FIELDS
+from search_spaces.problem import CHOICES, FIELDS, MAX_DIMENSION
+from search_spaces.table import round_up
 
-Fallbacks = dict[str, dict[str, Tiling | None] | None]
-"""For each kernel, a tiling for every kind that it takes; or None where the vendor's own code tiles it."""
+
+@dataclass(frozen=True)
+class Fallback:
+    tiling: Tiling | None
+    """None where no one tiling is legal for every shape."""
+    multiples: tuple[int, ...]
+    most: tuple[int, ...]
+    """The kernel takes only an M, N and K that are multiples of `multiples`, up to `most`."""
+
+
+Fallbacks = dict[str, dict[str, Fallback] | None]
+"""For each kernel, a fallback for every kind that it takes; or None where the vendor's own code tiles it."""
 
 _SIDE = 4096
 """Large and aligned, so that a kernel's stock tiling is its plainest."""
@@ -24,15 +36,15 @@ def fallbacks(soc: Soc) -> Fallbacks:
     return {name: _of_kernel(kernel, soc) for name, kernel in KERNELS.items() if soc.arch in kernel.archs}
 
 
-def _of_kernel(kernel: Kernel, soc: Soc) -> dict[str, Tiling | None] | None:
-    found: dict[str, Tiling | None] = {}
+def _of_kernel(kernel: Kernel, soc: Soc) -> dict[str, Fallback] | None:
+    found: dict[str, Fallback] = {}
     for problem in _kinds(kernel):
         if kernel.refusal(problem, soc):
             continue
         stock = kernel.stock(problem, soc)
         if stock is None:
             return None
-        found[problem.key.partition(",")[2]] = stock if _always_legal(kernel, problem, soc, stock) else None
+        found[problem.key.partition(",")[2]] = _fallback(kernel, problem, soc, stock)
     return found
 
 
@@ -49,7 +61,24 @@ def _kinds(kernel: Kernel) -> Iterator[Problem]:
             yield Problem(_SIDE, _SIDE, _SIDE, dtype=dtype, out_dtype=out_dtype, **fields)
 
 
-def _always_legal(kernel: Kernel, problem: Problem, soc: Soc, tiling: Tiling) -> bool:
-    """Judged at the corners of the space of shapes. A property test holds it to the rest."""
-    probes = (replace(problem, m=m, n=n, k=k) for m, n, k in _PROBES)
-    return not any(kernel.refusal(p, soc) or kernel.violations(p, soc, tiling) for p in probes)
+def _fallback(kernel: Kernel, problem: Problem, soc: Soc, stock: Tiling) -> Fallback:
+    """Legality is judged at the corners of the space of shapes. A property test holds it to the rest."""
+    multiples, most = zip(*(_sides_taken(kernel, problem, soc, axis) for axis in "mnk"), strict=True)
+    shapes = (map(min, map(round_up, shape, multiples), most) for shape in _PROBES)
+    probes = (replace(problem, m=m, n=n, k=k) for m, n, k in shapes)
+    illegal = any(kernel.refusal(p, soc) or kernel.violations(p, soc, stock) for p in probes)
+    return Fallback(None if illegal else stock, multiples, most)
+
+
+def _sides_taken(kernel: Kernel, problem: Problem, soc: Soc, axis: str) -> tuple[int, int]:
+    """What one side must be a multiple of, and how long it may be."""
+    fields = problem.to_fields()
+
+    def refuses(side: int) -> bool:
+        return kernel.refusal(Problem(**fields | {axis: side}), soc) is not None
+
+    multiple = 1
+    while multiple < _SIDE and refuses(_SIDE + multiple):
+        multiple *= 2
+    sides = range(_SIDE, MAX_DIMENSION + 1, multiple)
+    return multiple, sides[bisect_left(sides, True, key=refuses) - 1] if refuses(sides[-1]) else sides[-1]

@@ -29,7 +29,8 @@ class Miss:
         return cls(model, tuple(filter(None, found.values())), tuple(unknown))
 
     def solve(self) -> Answer:
-        found, borrowed = list(self.known), []
+        found = list(self.known)
+        borrowed: list[Answer] = []
         for target, tilings in self.unknown:
             found.append(predicted_answer(self.model, target))
             borrowed += self._borrow(found[-1], tilings)

@@ -57,21 +57,24 @@ def _as_row(answer: Answer) -> Row:
 
 def document(soc: Soc, rows: Sequence[Row], by_kernel: Fallbacks) -> str:
     """Equal contents give equal text."""
+    # Many entries share few tilings and fallbacks, so each is written once and named by its place.
     tilings: dict[str, int] = {}
+    shared: dict[str, int] = {}
 
-    def number(tiling: str | None) -> int:
-        return tilings.setdefault(tiling or "null", len(tilings))
+    def place(table: dict[str, int], text: str) -> int:
+        return table.setdefault(text, len(table))
 
     kernels: dict[str, dict[str, Any]] = {
         name: {
             "types": KERNELS[name].types,
-            "fallbacks": kinds and {kind: number(json.dumps(tiling)) for kind, tiling in kinds.items()},
+            "kinds": kinds and {kind: place(shared, json.dumps(vars(f))) for kind, f in kinds.items()},
             "answers": {"cold": {}, "warm": {}},
         }
         for name, kinds in by_kernel.items()
     }
     for row in rows:
-        entry = number(row.tiling), "stale" if row.stale else row.source, row.time_us, row.stock_us
+        tier = "stale" if row.stale else row.source
+        entry = place(tilings, row.tiling or "null"), tier, row.time_us, row.stock_us
         kernels[row.kernel]["answers"][row.l2][row.problem] = entry
     content = {
         "format": FORMAT,
@@ -81,6 +84,7 @@ def document(soc: Soc, rows: Sequence[Row], by_kernel: Fallbacks) -> str:
         "chip_cores": soc.chip_cores,
         "spellings": CHOICES,
         "tilings": [json.loads(text) for text in tilings],
+        "fallbacks": [json.loads(text) for text in shared],
         "kernels": kernels,
     }
     return json.dumps(content, separators=(",", ":"))

@@ -1,0 +1,70 @@
+"""Answers from a snapshot."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from tilewright_client._problem import Spellings, key_of, kind_of
+from tilewright_client.answer import Answer, Refused
+
+_NEWEST_VERSION = 1
+_TIERS = ("measured", "stale", "neighbour", "model")
+
+
+class Snapshot:
+    def __init__(self, text: bytes) -> None:
+        """Raises ValueError for anything but a whole snapshot that this release can read."""
+        try:
+            content = json.loads(text)
+            if content["format"] != "tilewright-snapshot":
+                raise KeyError("format")
+            newer = content["version"] > _NEWEST_VERSION
+            if not newer:
+                self.soc: str = content["soc"]
+                self.cores: int = content["cores"]
+                self.chip_cores: int = content["chip_cores"]
+                self.spellings: Spellings = content["spellings"]
+                self._tilings: list[dict[str, int] | None] = content["tilings"]
+                self._fallbacks: list[dict[str, Any]] = content["fallbacks"]
+                self._kernels: dict[str, dict[str, Any]] = content["kernels"]
+        except (ValueError, KeyError, TypeError):
+            raise ValueError("this is not a Tilewright snapshot, or not all of one") from None
+        if newer:
+            raise ValueError("the snapshot is from a newer release: upgrade tilewright-client to read it")
+
+    def find(self, kernel: str, problem: Mapping[str, Any], l2: str) -> tuple[Answer, bool]:
+        """The best stored answer or else a fallback, and whether the service would give the same."""
+        key, kind = key_of(problem), kind_of(problem)
+        members = [name for name in sorted(self._kernels) if kernel in (name, name.partition(".")[0])]
+        stored = {name: e for name in members if (e := self._kernels[name]["answers"][l2].get(key))}
+        takers = [name for name in members if self._takes(name, problem, kind)]
+        if stored:
+            name = min(stored, key=lambda name: (_rank(stored[name][1]), stored[name][2]))
+            answer = self._answer(name, *stored[name][:4])
+            return answer, answer.source == "measured" or all(taker in stored for taker in takers)
+        if not takers:
+            raise Refused(f"kernel: {kernel} has nothing that takes {key} on {self.soc}")
+        kinds = self._kernels[takers[0]]["kinds"]
+        tiling = self._fallbacks[kinds[kind]]["tiling"] if kinds else None
+        return Answer(takers[0], tiling and dict(tiling), "fallback"), False
+
+    def _takes(self, name: str, problem: Mapping[str, Any], kind: str) -> bool:
+        kernel = self._kernels[name]
+        if kernel["kinds"] is None:
+            return problem["out_dtype"] in kernel["types"].get(problem["dtype"], ())
+        if kind not in kernel["kinds"]:
+            return False
+        fallback = self._fallbacks[kernel["kinds"][kind]]
+        limits = zip("mnk", fallback["multiples"], fallback["most"])
+        return all(problem[axis] % multiple == 0 and problem[axis] <= most for axis, multiple, most in limits)
+
+    def _answer(self, kernel: str, place: int, tier: str, time_us: float, stock_us: float | None) -> Answer:
+        tiling, stale = self._tilings[place], tier == "stale"
+        times = round(time_us, 3), stock_us and round(stock_us, 3)
+        return Answer(kernel, tiling and dict(tiling), "measured" if stale else tier, *times, stale)
+
+
+def _rank(tier: str) -> int:
+    return _TIERS.index(tier) if tier in _TIERS else len(_TIERS)
