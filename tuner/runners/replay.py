@@ -26,6 +26,8 @@ class ReplayRunner(Runner):
             return f"{self._file_name} has no rows for this problem on {target.soc.name}"
         if not self._recorded(target):
             return f"{self._file_name} has this problem only with --l2 {self._of_any_policy(target)[0].l2}"
+        if not len(target.keep_legal(self.offered(target))):
+            return f"{self._file_name} has no legal tiling for this problem"
         return None
 
     def offered(self, target: Target) -> Table:

@@ -56,6 +56,11 @@ def has_vendor_stock(target: Target) -> bool:
     return target.stock() is None and target.soc.cube_cores == target.soc.chip_cores
 
 
+def same_load(row: Measurement, target: Target) -> bool:
+    """The number of active groups is outside a problem's key, but times under two of them do not compare."""
+    return row.problem.loaded_groups == target.problem.loaded_groups
+
+
 def legal_rows(target: Target, rows: Sequence[Measurement]) -> list[Measurement]:
     tilings = [row.tiling for row in rows if row.tiling is not None]
     legal = {key_of(tiling) for tiling in target.keep_legal(Table.of(tilings))} if tilings else set()

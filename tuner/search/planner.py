@@ -16,7 +16,8 @@ State = Mapping[Target, Progress]
 
 _CONTENDER = 1.25
 """A kernel that is predicted within this of the family's best gets its starts before the study begins."""
-_LEAST_CHANCE = 0.01
+_LEAST_CHANCE = 0.05
+"""The search stops once the rest of its budget is less likely than this to find a clear win."""
 _LEAST_RESULTS = 8
 _FINALISTS = 3
 _FINALIST_SLACK = 1.05
@@ -48,9 +49,9 @@ class Planner:
         room = min(batch_size(self._trials), left - reserved)
         batch: list[Pick] = []
         if room > 0 and not all(progress.is_out_of_reach for progress in state.values()):
-            batch = self._openings(state, spent)[:room] or self._proposals(state, room)
+            batch = self._openings(state, spent)[:room] or self._proposals(state, room, left)
         if not batch and self._retimes:
-            batch = _finalists(state)
+            batch = self._missing_stock(state) or _finalists(state)
         return _probing(batch, state)[: max(left, 0)]
 
     def _openings(self, state: State, spent: int) -> list[Pick]:
@@ -68,12 +69,22 @@ class Planner:
         untried = {(t, key_of(tiling)): (t, tiling) for t, tiling in picks if not state[t].is_tried(tiling)}
         return list(untried.values())
 
-    def _proposals(self, state: State, count: int) -> list[Pick]:
+    def _missing_stock(self, state: State) -> list[Pick]:
+        """A kernel that the study reached late still has to beat its own stock tiling."""
+        return [
+            (kernel.target, stock)
+            for kernel in self._kernels
+            if (stock := kernel.target.stock()) in kernel.starts
+            and state[kernel.target].timed
+            and not state[kernel.target].is_tried(stock)
+        ]
+
+    def _proposals(self, state: State, count: int, left: int) -> list[Pick]:
         results = [pair for pair in self._results(state) if self._sampler.row_of(pair[0]) is not None]
         study = self._sampler.study(results)
         best_us = min(filter(None, (progress.best_us for progress in state.values())), default=None)
         if best_us and sum(time_us is not None for _, time_us in results) >= _LEAST_RESULTS:
-            chance = self._sampler.best_chance(study, best_us / (1 + LEAST_MARGIN))
+            chance = self._sampler.chance_to_beat(study, best_us / (1 + LEAST_MARGIN), left)
             if chance < _LEAST_CHANCE:
                 return []
         count = min(count, len(self._sampler.table) - len(results))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from db import Measurement, Status
 from search_spaces import Target, Tiling
 from tuner.runners import Runner
-from tuner.search.history import Key, Timing, failures, key_of, legal_rows, timings
+from tuner.search.history import Key, Timing, failures, key_of, legal_rows, same_load, timings
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,14 @@ class Progress:
 
     @classmethod
     def of(cls, target: Target, rows: Sequence[Measurement], runner: Runner) -> "Progress":
-        policies = (target.l2,) if runner.retimes else (target.l2, None)
+        def comparable(row: Measurement) -> bool:
+            exact = row.l2 == target.l2 and same_load(row, target)
+            return exact if runner.retimes else row.l2 in (target.l2, None)
+
         alike = [row for row in legal_rows(target, rows) if runner.toolchain in (row.toolchain, "")]
         failed = failures(rows, runner.toolchain) | {key_of(r.tiling) for r in alike if r.status != Status.OK}
         return cls(
-            timings((row for row in alike if row.l2 in policies), failed),
+            timings(filter(comparable, alike), failed),
             failed,
             Counter(row.status for row in alike if row.status != Status.OK),
         )

@@ -39,7 +39,10 @@ class Run:
         if not any(kernels):
             return
         planner = Planner(list(filter(None, kernels)), trials, seed, self._runner.retimes)
-        while not should_stop():
+        # A batch that gets no answer spends nothing, so the budget alone would not end this.
+        for _ in range(2 * trials):
+            if should_stop():
+                return
             state = self.state()
             batch = planner.next_batch(state, self.spent())
             if not batch:

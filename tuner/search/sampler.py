@@ -8,7 +8,7 @@ import optuna
 from optuna.distributions import BaseDistribution, IntDistribution
 from optuna.study import Study
 from optuna.trial import FrozenTrial, TrialState, create_trial
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtr
 from scipy.stats import rankdata
 
 from search_spaces.table import Floats, Ints, Table, Tiling
@@ -22,6 +22,8 @@ _SLOPE_DOUBT = 0.2
 """How far the model may overstate or understate every difference, as a share of it."""
 _FAILURE_COST = 0.5
 """A failure is learnt from as a result this much worse, in log time, than the usual one."""
+_TAIL_DEGREES = 4
+"""The model's errors have heavy tails, so the chance of a surprise comes from Student's t."""
 _BLIND_START = 8
 _MOST_RESULTS = 256
 
@@ -80,13 +82,13 @@ class TableSampler(optuna.samplers.BaseSampler):
     ) -> Any:
         raise ValueError(f"{param_name} is not a column of the table: knobs are only legal together")
 
-    def best_chance(self, study: Study, time_us: float) -> float:
-        """The greatest probability, over the untried rows, of being faster than that. It needs a prior."""
+    def chance_to_beat(self, study: Study, time_us: float, trials: int) -> float:
+        """At most the probability that one of the `trials` likeliest untried rows is faster than that."""
         tried = self._trials(study)
         untried, belief = self._untried(tried), self._believe(tried)
         if belief is None or self._prior is None:
             return float(len(untried) > 0)
-        return float(belief.chance_below(np.log(time_us))[untried].max(initial=0))
+        return min(1.0, float(np.sort(belief.chance_below(np.log(time_us))[untried])[-trials:].sum()))
 
     def _trials(self, study: Study) -> dict[int, FrozenTrial]:
         """By row. The trial that is being asked for has none yet."""
@@ -130,7 +132,7 @@ class _Belief:
             errors = logs - prior[rows]
             errors[~ran] = (np.median(errors[ran]) if ran.any() else 0) + _FAILURE_COST
         scores = errors + self._base[rows]
-        self._best = float(scores[ran].min() if ran.any() else scores.min())
+        self._best = float(scores[ran].min() if ran.any() else scores.min() - _FAILURE_COST)
         # A fit costs the cube of its size, so a long study keeps an even spread from fastest to slowest.
         kept = np.argsort(scores)[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_RESULTS)).astype(int)]
         trend = self._base * _SLOPE_DOUBT / self._scale
@@ -149,7 +151,7 @@ class _Belief:
         return gain
 
     def chance_below(self, score: float) -> Floats:
-        chance: Floats = ndtr((score - self._mean) / self._deviation())
+        chance: Floats = stdtr(_TAIL_DEGREES, (score - self._mean) / self._deviation())
         return chance
 
     def _deviation(self) -> Floats:

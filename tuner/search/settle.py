@@ -8,7 +8,7 @@ from db import Answer, Database, Measurement, Status, answers, winners
 from search_spaces import Target
 from tuner.cost_model import CostModel, shortlist
 from tuner.predictions import Models, predicted_answer
-from tuner.search.history import Key, Timing, failures, key_of, legal_rows, read_rows, timings
+from tuner.search.history import Key, Timing, failures, key_of, legal_rows, read_rows, same_load, timings
 
 LEAST_MARGIN = 0.01
 """Runs on one device drift by about this much, however well the samples of each run agree."""
@@ -58,13 +58,18 @@ def _newest_toolchain(rows: Sequence[Measurement]) -> str:
     return next((row.toolchain for row in reversed(rows) if row.toolchain), "")
 
 
+def _conditions(row: Measurement) -> tuple[object, ...]:
+    return row.l2, row.toolchain, row.problem.loaded_groups
+
+
 def _winner(
     target: Target, rows: Sequence[Measurement], stored: Answer | None, failed: set[Key], current: str
 ) -> Answer | None:
-    """Times are compared only under one L2 policy and one toolchain: the best such pair that has any."""
+    """Times are compared only under equal conditions: the best conditions that have any."""
 
-    def standing(row: Measurement) -> tuple[bool, bool, bool]:
-        return row.toolchain not in (current, ""), row.l2 is None, row.toolchain != current
+    def standing(row: Measurement) -> tuple[bool, ...]:
+        stale = row.toolchain not in (current, "")
+        return stale, row.l2 is None, not same_load(row, target), row.toolchain != current
 
     usable = [
         row
@@ -74,12 +79,12 @@ def _winner(
     if not usable:
         return None
     lead = min(reversed(usable), key=standing)
-    timed = timings((row for row in usable if (row.l2, row.toolchain) == (lead.l2, lead.toolchain)), failed)
+    timed = timings((row for row in usable if _conditions(row) == _conditions(lead)), failed)
     stock = timed.get(key_of(target.stock()))
     holder = timed.get(key_of(stored.tiling)) if stored and stored.source == "measured" else None
     best = _fastest(timed, holder, stock)
     return Answer(
-        target,
+        replace(target, problem=lead.problem),
         best.tiling,
         "measured",
         best.time_us,

@@ -1,0 +1,41 @@
+"""Searches of a table of known times. Each gives the least time that it saw."""
+
+import numpy as np
+import optuna
+
+from search_spaces import Table
+from search_spaces.table import Floats
+from tuner.search.planner import batch_size
+from tuner.search.sampler import TableSampler
+
+
+def random_search(table: Table, times: Floats, trials: int, seed: int) -> float:
+    return float(np.random.default_rng(seed).permutation(times)[:trials].min())
+
+
+def tpe_search(table: Table, times: Floats, trials: int, seed: int) -> float:
+    """Stock TPE over each knob's sorted values, snapped to the nearest untried row so it wastes no trial."""
+    places = {name: np.unique(column, return_inverse=True)[1] for name, column in table.columns.items()}
+    places = {name: column for name, column in places.items() if column.any()}
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
+    tried: list[int] = []
+    for _ in range(trials):
+        trial, distance = study.ask(), np.zeros(len(table))
+        for name, column in places.items():
+            last = int(column.max())
+            distance += np.abs(column - trial.suggest_int(name, 0, last)) / last
+        distance[tried] = np.inf
+        tried.append(int(np.argmin(distance)))
+        study.tell(trial, times[tried[-1]])
+    return float(study.best_value)
+
+
+def blind_search(table: Table, times: Floats, trials: int, seed: int) -> float:
+    """Tilewright's sampler with no prior, in the batches that `tune` would use."""
+    sampler = TableSampler(table, seed=seed)
+    study = sampler.study([])
+    size = batch_size(trials)
+    for start in range(0, trials, size):
+        for trial in [study.ask(sampler.space) for _ in range(min(size, trials - start))]:
+            study.tell(trial, times[sampler.row_of(trial.params)].item())
+    return float(study.best_value)
