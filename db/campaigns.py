@@ -61,10 +61,13 @@ def add(connection: sa.Connection, entries: Sequence[tuple[Problem, Usage]], **s
     return campaign
 
 
-def get(connection: sa.Connection, campaign: int, *, lock: bool = False) -> sa.Row[Any] | None:
+def get(connection: sa.Connection, campaign: int) -> sa.Row[Any] | None:
+    return connection.execute(_SETTINGS.where(campaigns.c.id == campaign)).first()
+
+
+def lock(connection: sa.Connection, campaign: int) -> sa.Row[Any]:
     """Whoever changes a campaign and its problems in one transaction locks the campaign first."""
-    query = _SETTINGS.where(campaigns.c.id == campaign)
-    return connection.execute(query.with_for_update(key_share=True) if lock else query).first()
+    return connection.execute(_SETTINGS.where(campaigns.c.id == campaign).with_for_update()).one()
 
 
 def newest(connection: sa.Connection, limit: int, offset: int) -> list[sa.Row[Any]]:
@@ -97,9 +100,9 @@ def requeue(connection: sa.Connection, campaign: int, states: Sequence[str]) -> 
     return connection.execute(update.values(state="queued", **fresh)).rowcount
 
 
-def in_state(connection: sa.Connection, state: str, **equal: object) -> list[sa.Row[Any]]:
-    query = sa.select(problems).filter_by(state=state, **equal).order_by(*problems.primary_key)
-    return list(connection.execute(query))
+def in_state(connection: sa.Connection, *states: str, **equal: object) -> list[sa.Row[Any]]:
+    query = sa.select(problems).filter_by(**equal).where(problems.c.state.in_(states))
+    return list(connection.execute(query.order_by(*problems.primary_key)))
 
 
 def progress(connection: sa.Connection, ids: Sequence[int]) -> dict[int, sa.Row[Any]]:

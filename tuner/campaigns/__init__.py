@@ -9,6 +9,7 @@ from tuner.campaigns.progress import (
     list_campaigns,
     skipped,
     status,
+    unmeasured,
     workers,
 )
 
@@ -26,5 +27,6 @@ __all__ = [
     "start",
     "start_from_demand",
     "status",
+    "unmeasured",
     "workers",
 ]

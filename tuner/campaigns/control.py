@@ -105,7 +105,7 @@ def start_from_demand(
 def cancel(db: Database, campaign: int) -> CampaignStatus:
     """Workers stop after the measurement in hand. All results are kept, and a finished campaign stays so."""
     with db.write() as connection:
-        find(connection, campaign, lock=True)
+        campaigns.lock(connection, find(connection, campaign).id)
         if campaigns.requeue(connection, campaign, campaigns.OPEN):
             campaigns.change(connection, campaign, cancelled=True)
     return status(db, campaign)
@@ -114,14 +114,14 @@ def cancel(db: Database, campaign: int) -> CampaignStatus:
 def resume(db: Database, campaign: int) -> CampaignStatus:
     """Queue again what was cancelled, failed or ran out of time, with the whole wall time anew."""
     with db.write() as connection:
-        row = find(connection, campaign, lock=True)
+        row = campaigns.lock(connection, find(connection, campaign).id)
         if campaigns.requeue(connection, campaign, ("failed", "late")) or row.cancelled:
             campaigns.change(connection, campaign, cancelled=False, started_at=None)
     return status(db, campaign)
 
 
 def _at_stake_us(entry: Entry, soc: Soc) -> float:
-    """The roofline stands in for a profiled time: asking the model would keep `start` from returning at once."""
+    """The roofline stands in for a profiled time, since the model would keep `start` waiting."""
     roofline_us = max(soc.peak_us(entry.problem), soc.memory_us(entry.problem))
     return entry.usage.calls * (entry.usage.observed_us or roofline_us)
 

@@ -90,6 +90,15 @@ def skipped(db: Database, campaign: int) -> list[Untuned]:
         return [Untuned(**item) for item in campaigns.skipped(connection, find(connection, campaign).id)]
 
 
+def unmeasured(db: Database, campaign: int) -> list[Untuned]:
+    """The problems that a measuring campaign could answer only with a prediction."""
+    with db.read() as connection:
+        if find(connection, campaign).runner == "model":
+            return []
+        rows = campaigns.in_state(connection, "done", "late", campaign=campaign, measured=False)
+    return [Untuned(_text(row), row.reason or "no measurement succeeded") for row in rows]
+
+
 def workers(db: Database) -> list[WorkerStatus]:
     """Those heard from in the last day, the live ones first."""
     with db.read() as connection:
@@ -100,8 +109,8 @@ def workers(db: Database) -> list[WorkerStatus]:
     return sorted(found, key=lambda worker: worker.state in ("lost", "stopped"))
 
 
-def find(connection: Connection, campaign: int, *, lock: bool = False) -> Row[Any]:
-    row = campaigns.get(connection, campaign, lock=lock) if 0 < campaign <= _LARGEST_ID else None
+def find(connection: Connection, campaign: int) -> Row[Any]:
+    row = campaigns.get(connection, campaign) if 0 < campaign <= _LARGEST_ID else None
     if row is None:
         raise UnknownCampaign("id", f"there is no campaign {campaign}")
     return row

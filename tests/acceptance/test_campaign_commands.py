@@ -1,0 +1,88 @@
+"""Campaigns from the command line, on SQLite."""
+
+import csv
+
+import pytest
+
+from db import answers, measurements, usage
+from search_spaces import get_soc
+from tests.support.processes import wait_for
+from tuner import campaigns
+
+QUICK = {"TILEWRIGHT_HEARTBEAT": 0.1}
+SOC = get_soc("910b3")
+
+
+def wait_until_finished(db, campaign):
+    wait_for(lambda: campaigns.status(db, campaign).state == "finished")
+
+
+def test_a_worker_with_no_npu_serves_what_it_may_and_stops_cleanly(cli, db):
+    (cli.folder / "layers.csv").write_text(
+        "m,n,k,dtype,calls\n64,64,64,,1\n512,512,512,,70\n64,64,64,fp4,2\n"
+    )
+    started = cli("campaign", "start", "layers.csv", "--soc", "910b3", "--kernel", "catlass.basic")
+    assert started.stdout == "Campaign 1 is queued: 0 of 2 problems done on Ascend910B3.\n"
+    assert "skipped 64x64x64 fp4" in started.stderr and "waits for a worker" in started.stderr
+    [measuring] = cli.json("campaign", "start", "96x96x96", "--soc", "910b3", "--runner", "npu")
+    [other_chip] = cli.json("campaign", "start", "96x96x96", "--soc", "910b4", "--wall-time", "8h")
+    assert other_chip["wall_time_s"] == 8 * 3600
+
+    with cli.background("worker", "--runner", "model", **QUICK) as worker:
+        [watched] = cli.json("campaign", "status", 1, "--watch")
+        assert (watched["state"], watched["done"], watched["measured"]) == ("finished", 2, 0)
+        wait_until_finished(db, other_chip["id"])
+        worker.terminate()
+        assert worker.wait() == 0
+
+    listed = [
+        (c["id"], c["state"], c["done"], c["failed"], c["total"]) for c in cli.json("campaign", "status")
+    ]
+    assert listed == [(3, "finished", 1, 0, 1), (2, "queued", 0, 0, 1), (1, "finished", 2, 0, 2)]
+    with db.read() as connection:
+        assert {answer.target.problem.m for answer in answers.of_soc(connection, SOC)} == {64, 512}
+        assert usage.of_soc(connection, SOC)["512x512x512"].calls == 70
+    log = (cli.folder / "process.log").read_text()
+    assert log.index("512x512x512") < log.index("64x64x64") and "Traceback" not in log
+
+    table = cli("campaign", "status", 1).stdout
+    assert "layers.csv" in table and "stopped" in table and "skipped 64x64x64 fp4" in table
+    assert cli.json("campaign", "cancel", measuring["id"])[0]["state"] == "cancelled"
+    assert cli.json("campaign", "resume", measuring["id"])[0]["state"] == "queued"
+
+
+@pytest.mark.parametrize("holder", ["campaign", "worker"])
+def test_recorded_timings_come_from_the_campaign_or_from_the_worker(cli, db, holder):
+    path = cli.folder / "timings.csv"
+    with path.open("w", newline="") as file:
+        rows = csv.writer(file)
+        rows.writerow(
+            ["soc", "kernel", "m", "n", "k", "l1_m", "l1_n", "l1_k", "l0_m", "l0_n", "l0_k", "time_us"]
+        )
+        for tile, time_us in ((32, 30), (64, 10), (128, 20)):
+            rows.writerow([SOC.name, "catlass.basic", 256, 256, 256, *[tile, 128, 64] * 2, time_us])
+    replay = {"campaign": (), "worker": (), holder: ("--replay", path)}
+
+    cli(
+        "campaign",
+        "start",
+        "256x256x256",
+        "64x64x64",
+        "--soc",
+        "910b3",
+        "--runner",
+        "replay",
+        *replay["campaign"],
+    )
+    if holder == "campaign":
+        path.unlink()
+    with cli.background("worker", "--soc", "910b3", "--runner", "replay", *replay["worker"], **QUICK):
+        wait_until_finished(db, 1)
+
+    status = campaigns.status(db, 1)
+    assert (status.runner, status.done, status.measured, status.trials) == ("replay", 2, 1, 3)
+    [unmeasured] = campaigns.unmeasured(db, 1)
+    assert unmeasured.problem.startswith("64x64x64") and "timings.csv has no rows" in unmeasured.reason
+    with db.read() as connection:
+        assert len(list(measurements.of_soc(connection, SOC))) == 3
+        assert [answer.time_us for answer in answers.of_soc(connection, SOC, source="measured")] == [10]

@@ -1,0 +1,246 @@
+"""Three workers on PostgreSQL, and what can befall them overnight."""
+
+import signal
+import time
+from collections import Counter
+
+import pytest
+
+from db import Database, answers, measurements
+from db.usage import Usage
+from search_spaces import Problem
+from tests.support.fleet import HELD_AT, LOST_AFTER_S, SOC, Fleet
+from tests.support.postgres import PASSWORD, Postgres, server_folder
+from tests.support.processes import wait_for
+from tuner import campaigns
+from tuner.campaigns import CampaignOptions
+from tuner.campaigns.attempt import MAX_ATTEMPTS
+from tuner.workloads import Entry, Workload
+
+BUDGET = 6
+
+
+@pytest.fixture(scope="module")
+def server():
+    """Its own, since it is restarted."""
+    if not server_folder():
+        pytest.skip("PostgreSQL's server is not installed")
+    server = Postgres()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(scope="module")
+def lab(server, tmp_path_factory):
+    url = server.new_database()
+    with Database(url) as db, Fleet(tmp_path_factory.mktemp("fleet"), url) as fleet:
+        yield db, fleet
+        assert PASSWORD not in fleet.log()
+
+
+@pytest.fixture
+def db(lab):
+    return lab[0]
+
+
+@pytest.fixture
+def fleet(lab):
+    """Workers take seconds to start, so the tests share those that survive."""
+    db, fleet = lab
+    fleet.add(3 - len(fleet.running()))
+    wait_for(lambda: all(state_of(db, process) == "idle" for process in fleet.running()))
+    return fleet
+
+
+def state_of(db, process):
+    return next((w.state for w in campaigns.workers(db) if f"-{process.pid}-" in w.id), None)
+
+
+def start(db, sizes, **options):
+    """The first size has the most at stake."""
+    entries = [Entry(Problem(m, 256, 256), Usage(1000 - rank, 1.0)) for rank, m in enumerate(sizes)]
+    settings = CampaignOptions(runner="npu", budget=BUDGET, **options)
+    return campaigns.start(db, Workload(tuple(entries)), SOC, "catlass.basic", options=settings)
+
+
+def finish(db, campaign):
+    wait_for(lambda: campaigns.status(db, campaign).state == "finished")
+    return campaigns.status(db, campaign)
+
+
+def stored(db, m):
+    with db.read() as connection:
+        return list(measurements.of_soc(connection, SOC, problem=f"{m}x256x256"))
+
+
+def assert_whole(db, fleet, sizes, *, unstored=0, twins=0):
+    """Each problem has just its budget of distinct results and their best as its answer.
+
+    The devices gave no more than that, but for `unstored` results that a fault caught on their way.
+    `twins` is how many results a worker had in hand when its problem went to another.
+    """
+    with db.read() as connection:
+        best = {a.target.problem.m: a for a in answers.of_soc(connection, SOC, source="measured")}
+    for m in sizes:
+        rows = stored(db, m)
+        assert len({str(sorted(row.tiling.items())) for row in rows}) == len(rows)
+        assert BUDGET <= len(rows) <= BUDGET + twins
+        assert best[m].time_us == min(row.time_us for row in rows)
+    given = sum(entry["m"] in sizes for entry in fleet.journal())
+    assert 0 <= given - BUDGET * len(sizes) <= unstored + twins
+
+
+def test_a_killed_workers_problem_is_resumed_by_a_survivor(db, fleet):
+    sizes = range(1000, 1005)
+    fleet.order("hold", 1000)
+    campaign = start(db, sizes)
+    [victim] = wait_for(lambda: fleet.held(1000))
+    assert len(stored(db, 1000)) == HELD_AT - 1
+    victim.kill()
+    victim.wait()
+    fleet.lift("hold", 1000)
+
+    status = finish(db, campaign)
+    assert (status.done, status.measured, status.failed, status.trials) == (5, 5, 0, 5 * BUDGET)
+    assert_whole(db, fleet, sizes)
+    assert state_of(db, victim) == "lost"
+
+
+def test_a_paused_worker_loses_its_problem_and_doubles_nothing_when_it_wakes(db, fleet):
+    sizes = range(1100, 1104)
+    fleet.order("hold", 1100)
+    campaign = start(db, sizes)
+    [sleeper] = wait_for(lambda: fleet.held(1100))
+    sleeper.send_signal(signal.SIGSTOP)
+    try:
+        wait_for(lambda: len(fleet.held(1100)) == 2)
+        assert state_of(db, sleeper) == "lost"
+    finally:
+        sleeper.send_signal(signal.SIGCONT)
+    fleet.lift("hold", 1100)  # Both now go on with the same problem at once.
+
+    status = finish(db, campaign)
+    wait_for(lambda: Counter(e["pid"] for e in fleet.journal() if e["m"] == 1100)[sleeper.pid] == HELD_AT)
+    assert (status.done, status.failed) == (4, 0)
+
+    # It is a member again: three problems can be in hand at once only with its help.
+    later = range(1110, 1113)
+    for m in later:
+        fleet.order("hold", m)
+    second = start(db, later)
+    wait_for(lambda: all(map(fleet.held, later)))
+    for m in later:
+        fleet.lift("hold", m)
+    assert finish(db, second).done == 3
+    assert_whole(db, fleet, [*sizes, *later], twins=1)
+
+
+def test_a_worker_paused_inside_a_transaction_does_not_hold_up_the_others(db, fleet):
+    fleet.order("freeze", 1150)
+    campaign = start(db, [1150])
+    [sleeper] = wait_for(lambda: fleet.held(1150))
+    try:
+        assert finish(db, campaign).done == 1
+    finally:
+        sleeper.send_signal(signal.SIGCONT)
+    wait_for(lambda: state_of(db, sleeper) == "idle")
+    assert_whole(db, fleet, [1150])
+
+
+def test_a_campaign_outlives_a_database_restart(server, db, fleet):
+    sizes = range(1200, 1206)
+    for m in sizes[:2]:
+        fleet.order("hold", m)
+    campaign = start(db, sizes)
+    wait_for(lambda: all(map(fleet.held, sizes[:2])))
+    takeovers = fleet.log().count("which is gone")
+    server.stop()
+    try:
+        # One result arrives while the database is away, and one after it is back.
+        fleet.lift("hold", 1200)
+        wait_for(lambda: sum(entry["m"] == 1200 for entry in fleet.journal()) >= HELD_AT)
+        wait_for(lambda: fleet.log().count("trying again until it answers") >= 3)
+        time.sleep(LOST_AFTER_S)  # The outage has to outlast every heartbeat.
+    finally:
+        server.start()
+    fleet.lift("hold", 1201)
+
+    status = finish(db, campaign)
+    assert (status.done, status.failed, len(fleet.running())) == (6, 0, 3)
+    assert fleet.log().count("which is gone") == takeovers
+    assert_whole(db, fleet, sizes, unstored=2)
+
+
+def test_cancel_stops_the_measuring_and_resume_repeats_none_of_it(db, fleet):
+    sizes = range(1300, 1308)
+    for m in sizes[:3]:
+        fleet.order("hold", m)
+    campaign = start(db, sizes)
+    wait_for(lambda: all(map(fleet.held, sizes[:3])))
+    assert campaigns.status(db, campaign).state == "running"
+    assert campaigns.cancel(db, campaign).state == "cancelled"
+    for m in sizes[:3]:
+        fleet.lift("hold", m)
+
+    # A campaign that was started later is through only when the cancelled jobs are out of its way.
+    finish(db, start(db, [1320]))
+    wait_for(lambda: all(len(stored(db, m)) >= HELD_AT for m in sizes[:3]))
+    assert [len(stored(db, m)) for m in sizes] == [HELD_AT] * 3 + [0] * 5
+
+    campaigns.resume(db, campaign)
+    assert finish(db, campaign).done == 8
+    assert_whole(db, fleet, sizes)
+
+
+def test_the_wall_time_ends_the_measuring_and_every_problem_still_gets_an_answer(db, fleet):
+    sizes = range(1400, 1403)
+    campaign = start(db, sizes, wall_time_s=1e-6)
+    status = finish(db, campaign)
+    assert (status.done, status.out_of_time, status.measured, status.trials) == (3, 3, 0, 0)
+    assert {item.reason for item in campaigns.unmeasured(db, campaign)} == {"the wall time ran out"}
+    with db.read() as connection:
+        assert set(sizes) <= {a.target.problem.m for a in answers.of_soc(connection, SOC, source="model")}
+
+
+def test_an_error_fails_one_problem_and_resume_tries_it_again(db, fleet):
+    sizes = range(1500, 1503)
+    fleet.order("raise", 1501)
+    campaign = start(db, sizes)
+    status = finish(db, campaign)
+    reason = "RuntimeError: the stand-in was told to fail"
+    assert (status.done, status.failures) == (2, (campaigns.Untuned("1501x256x256 fp16 NN", reason),))
+
+    fleet.lift("raise", 1501)
+    campaigns.resume(db, campaign)
+    assert (finish(db, campaign).done, len(fleet.running())) == (3, 3)
+    assert_whole(db, fleet, sizes)
+
+
+def test_sigterm_hands_the_problem_on_and_loses_no_result(db, fleet):
+    fleet.order("hold", 1600)
+    campaign = start(db, [1600])
+    [leaver] = wait_for(lambda: fleet.held(1600))
+    leaver.terminate()
+    wait_for(lambda: "leaving after the measurement in hand" in fleet.log())
+    fleet.lift("hold", 1600)
+
+    assert leaver.wait() == 0
+    assert state_of(db, leaver) == "stopped"
+    assert finish(db, campaign).done == 1
+    assert_whole(db, fleet, [1600])
+    assert sum(entry["pid"] == leaver.pid and entry["m"] == 1600 for entry in fleet.journal()) == HELD_AT
+
+
+def test_a_problem_that_kills_every_worker_fails_alone(db, fleet):
+    sizes = range(1700, 1706)
+    fleet.order("poison", 1701)
+    first_three = fleet.running()
+    campaign = start(db, sizes)
+    wait_for(lambda: not fleet.running())
+    assert [process.returncode for process in first_three] == [-signal.SIGKILL] * MAX_ATTEMPTS
+    fleet.add()
+
+    status = finish(db, campaign)
+    assert (status.done, status.failed, len(fleet.running())) == (5, 1, 1)
+    assert status.failures[0].problem.startswith("1701x") and "workers died" in status.failures[0].reason
+    assert_whole(db, fleet, [m for m in sizes if m != 1701])

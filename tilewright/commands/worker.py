@@ -1,0 +1,56 @@
+"""`tilewright worker`."""
+
+import logging
+from dataclasses import asdict, replace
+from typing import Annotated
+
+import typer
+
+from db import Database
+from db.workers import Member
+from search_spaces import get_soc
+from tilewright.options import DEFAULT_DB, Db, Json, RunnerFlags, grouped
+from tilewright.output import emit, note
+from tuner.campaigns.heartbeat import Periods
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(worker)
+
+
+@grouped
+def worker(
+    running: RunnerFlags,
+    soc: Annotated[
+        str | None, typer.Option(help="The chip to serve. Default: the NPU's, or any with no NPU.")
+    ] = None,
+    heartbeat: Annotated[
+        float, typer.Option(envvar="TILEWRIGHT_HEARTBEAT", help="Seconds between heartbeats.")
+    ] = Periods.heartbeat_s,
+    lost_after: Annotated[
+        float,
+        typer.Option(envvar="TILEWRIGHT_LOST_AFTER", help="Seconds of silence before others take its job."),
+    ] = Periods.lost_after_s,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Work on campaigns with one device, until stopped."""
+    from tuner.campaigns.own_runner import open_own_runner
+    from tuner.campaigns.worker import serve
+
+    periods, options = Periods(heartbeat, lost_after), running.options
+    if options.replay is None and (options.name or "").strip().lower() == "replay":
+        note("With no --replay file, this worker replays only the files that campaigns bring.")
+        options = replace(options, name="model")
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("tuner").setLevel(logging.INFO)
+
+    def announce(me: Member) -> None:
+        note(f"Worker {me.id} serves {me.soc or 'any SoC'} with the {me.runner} runner, on {database.name}.")
+        if as_json:
+            emit(asdict(me))
+
+    runner, chip = open_own_runner(options, get_soc(soc) if soc else None)
+    with runner, Database(db) as database:
+        device = options.device if runner.name == "npu" else None
+        serve(database, runner, chip, periods, device=device, on_ready=announce)
