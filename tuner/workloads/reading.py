@@ -17,7 +17,7 @@ from tuner.workloads.profile import is_profile_header, profiles_in, read_profile
 from tuner.workloads.tally import Tally
 from tuner.workloads.workload import Workload, WorkloadOptions
 
-MAX_UPLOAD_BYTES = 512 << 20
+MAX_UPLOAD_BYTES = 256 << 20
 _CHUNK_BYTES = 1 << 20
 
 

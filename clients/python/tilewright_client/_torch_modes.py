@@ -64,15 +64,13 @@ class _Functions(TorchFunctionMode):  # type: ignore[misc]
 
 
 class _Operators(TorchDispatchMode):  # type: ignore[misc]
-    supports_higher_order_operators = True  # Or PyTorch refuses to run them, such as flex_attention.
-
     def __init__(self, listener: _Listener) -> None:
         super().__init__()
         self.listener = listener
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        name = func.__name__.partition(".")[0].removesuffix("_")
+        name = func.overloadpacket.__name__.removesuffix("_")
         if name in _COMPOSITES:
             with self:
                 result = func.decompose(*args, **kwargs)
