@@ -32,7 +32,7 @@ def broken_limit(p: Problem, soc: Soc) -> str | None:
         and p.k % p.c0 > 0,
         "a 2:4 sparse B needs int8 on Atlas A2 or A3": p.sparse
         and (p.dtype != "int8" or soc.arch != ARCH_A2),
-        "a 2:4 sparse B must be transposed": p.sparse and not p.trans_b,
+        "a 2:4 sparse B must be transposed, with an even K": p.sparse and (not p.trans_b or p.k % 2 > 0),
         "a 2:4 sparse B does not go with a vector A (GEMV)": p.sparse and vector,
         "a 2:4 sparse B needs the MDL template, and IBShare has its own": p.sparse and shared,
         "IBShare does not go with MX scales": shared and mx,

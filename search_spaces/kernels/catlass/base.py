@@ -10,7 +10,7 @@ from search_spaces.kernels.catlass import space
 from search_spaces.problem import Problem
 from search_spaces.schedule import Schedule
 from search_spaces.soc import Soc
-from search_spaces.table import Table, Tiling
+from search_spaces.table import Table, Tiling, ceil_div
 
 KNOBS = (
     *(Knob(name) for name in ("l1_m", "l1_n", "l1_k", "l0_m", "l0_n", "l0_k")),
@@ -75,6 +75,12 @@ def example_tiling(p: Problem, soc: Soc, l1_m: int = 128, l1_n: int = 256) -> Ti
 def padding_example_tiling(p: Problem, soc: Soc) -> Tiling:
     """Examples 06 and 42 turn the tile round when both operands are column-major."""
     return example_tiling(p, soc, 256, 128) if p.trans_a and p.trans_b else example_tiling(p, soc)
+
+
+def ascend950_example_tiling(p: Problem, soc: Soc) -> Tiling:
+    """Examples 43, 53 and 54 fill the larger L0C, and launch no core that would have no tile."""
+    tiles = ceil_div(p.m, 256) * ceil_div(p.n, 256) * p.batch
+    return example_tiling(p, soc, 256, 256) | {"cores": min(tiles, soc.cube_cores)}
 
 
 def needs_padding(p: Problem) -> tuple[bool, bool]:

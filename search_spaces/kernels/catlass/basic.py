@@ -6,6 +6,7 @@ from search_spaces.kernels.catlass import rules
 from search_spaces.kernels.catlass.base import (
     PLAIN_TYPES,
     CatlassKernel,
+    ascend950_example_tiling,
     example_tiling,
     tiled_schedule,
     tla_shape,
@@ -38,7 +39,7 @@ class Basic(CatlassKernel):
     def stock(self, p: Problem, soc: Soc) -> Tiling:
         if soc.arch == ARCH_A2:
             return example_tiling(p, soc)
-        tiling = example_tiling(p, soc, 256, 256)
+        tiling = ascend950_example_tiling(p, soc)
         # That tile fills L1, so a bias needs half the depth.
         return tiling | {"l1_k": tiling["l1_k"] // (1 + p.bias)}
 

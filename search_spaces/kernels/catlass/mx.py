@@ -1,5 +1,6 @@
 """`catlass.mx`: examples 53 and 54 on Ascend 950. Every 32 elements along K share one e8m0 scale."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,16 @@ import numpy as np
 from search_spaces.dtypes import FLOATS, MX_TYPES
 from search_spaces.kernel import Evidence, Rule
 from search_spaces.kernels.catlass import rules, space
-from search_spaces.kernels.catlass.base import CatlassKernel, example_tiling, tiled_schedule, tla_shape
+from search_spaces.kernels.catlass.base import (
+    CatlassKernel,
+    ascend950_example_tiling,
+    tiled_schedule,
+    tla_shape,
+)
 from search_spaces.problem import Problem
 from search_spaces.schedule import Schedule
 from search_spaces.soc import ARCH_950, Soc
-from search_spaces.table import Floats, Table, Tiling, ceil_div, floor_pow2
+from search_spaces.table import Floats, Table, Tiling, floor_pow2, round_up
 
 _DEPTH_UNIT = 64
 _SCALE_STEPS = 16
@@ -22,6 +28,11 @@ _SCALE_BYTES = _SCALE_STEPS / 32
 def _deepest_l1_k(p: Problem, soc: Soc, t: Table) -> Floats:
     bytes_per_k = rules.STAGES * (t.l1_m + t.l1_n) * (p.in_bytes + _SCALE_BYTES)
     return (soc.l1_bytes - t.l1_n * p.bias_bytes) / bytes_per_k
+
+
+def _vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
+    """The shortest K still needs a depth of 64."""
+    return space.vary_depth(replace(p, k=round_up(p.k, _DEPTH_UNIT)), soc, t)
 
 
 class Mx(CatlassKernel):
@@ -45,6 +56,7 @@ class Mx(CatlassKernel):
         rules.BIAS,
         rules.NO_SPLIT,
     )
+    moves = (_vary_depth, space.vary_order)
 
     def limit(self, p: Problem, soc: Soc) -> str | None:
         if p.dtype == "fp4" and (p.a_stride | p.b_stride) % 2:
@@ -52,11 +64,10 @@ class Mx(CatlassKernel):
         return None if p.quant == "mx" else "needs quant=mx"
 
     def stock(self, p: Problem, soc: Soc) -> Tiling:
-        tiling = example_tiling(p, soc, 256, 256)
+        tiling = ascend950_example_tiling(p, soc)
         # The fp4 tile fills L1, so a bias needs half the depth.
         l1_k = 2 * tiling["l0_k"] // (1 + (p.bias and p.dtype == "fp4"))
-        cores = min(ceil_div(p.m, 256) * ceil_div(p.n, 256), soc.cube_cores)
-        return tiling | {"l1_k": l1_k, "swizzle_direction": 0, "cores": cores}
+        return tiling | {"l1_k": l1_k, "swizzle_direction": 0}
 
     def seeds(self, p: Problem, soc: Soc) -> Table:
         t = space.output_tiles(p, soc)

@@ -13,7 +13,7 @@ from search_spaces.kernels.catlass.streamk import cuts_a_wave
 from search_spaces.problem import Problem
 from search_spaces.schedule import Padding
 from search_spaces.soc import Soc
-from search_spaces.table import Table, ceil_div, round_up
+from search_spaces.table import Table, round_up
 
 _DEPTH_STEP = 64
 
@@ -76,12 +76,11 @@ def _awkward_operands(p: Problem) -> list[bool]:
 def vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
     if p.dtype == "int8":
         return space.vary_depth(p, soc, t)
-    small, t = t.take(t.serial == Serial.SMALL), t.take(t.serial != Serial.SMALL)
-    t, place = t.spread(
-        np.minimum(space.depth_limits(p, soc, t)[0] // _DEPTH_STEP, ceil_div(p.k, _DEPTH_STEP))
-    )
-    t = t.set(l1_k=np.minimum((place + 1) * _DEPTH_STEP, round_up(p.k, p.c0)))
-    return Table.join([_completed(p, soc, t), small])
+    rows = t.take(t.serial != Serial.SMALL)
+    deepest = np.minimum(space.depth_limits(p, soc, rows)[0], round_up(p.k, _DEPTH_STEP))
+    rows, place = rows.spread(deepest // _DEPTH_STEP)
+    rows = rows.set(l1_k=np.minimum((place + 1) * _DEPTH_STEP, round_up(p.k, p.c0)))
+    return Table.join([t, _completed(p, soc, rows)]).distinct()
 
 
 def vary_order(p: Problem, soc: Soc, t: Table) -> Table:
