@@ -1,0 +1,42 @@
+// The kernel: CATLASS's ping-pong matmul, compiled once for each variant in the exported header.
+#include "kernel_operator.h"
+
+#include "catlass/arch/arch.hpp"
+#include "catlass/gemm/block/block_mmad.hpp"
+#include "catlass/gemm/dispatch_policy.hpp"
+#include "catlass/gemm/gemm_type.hpp"
+#include "catlass/gemm/kernel/basic_matmul.hpp"
+#include "catlass/layout/layout.hpp"
+
+#define TILEWRIGHT_CATLASS_BASIC_FP16
+#define TILEWRIGHT_CATLASS_BASIC_INT8
+#include "tilings.h"
+#include "tuned_matmul_data.h"
+
+template <class In, class Out>
+struct Multiply {
+    uint32_t m, n, k;
+    GM_ADDR a;
+    GM_ADDR b;
+    GM_ADDR c;
+
+    template <class Tiles>
+    CATLASS_DEVICE void run() {
+        namespace Gemm = Catlass::Gemm;
+        using Rows = Catlass::layout::RowMajor;
+        using Operand = Gemm::GemmType<In, Rows>;
+        using Block = Gemm::Block::BlockMmad<Gemm::MmadAtlasA2Pingpong<true>, typename Tiles::L1TileShape,
+                                             typename Tiles::L0TileShape, Operand, Operand, Gemm::GemmType<Out, Rows>>;
+        using Kernel = Gemm::Kernel::BasicMatmul<Block, void, typename Tiles::BlockScheduler>;
+        Kernel()(typename Kernel::Params{Catlass::GemmCoord{m, n, k}, a, Rows{m, k}, b, Rows{k, n}, c, Rows{m, n}});
+    }
+};
+
+extern "C" __global__ __aicore__ void tuned_matmul(GM_ADDR a, GM_ADDR b, GM_ADDR c, GM_ADDR workspace, GM_ADDR tiling) {
+    static_cast<void>(workspace);
+    REGISTER_TILING_DEFAULT(TunedMatmulData);
+    GET_TILING_DATA(data, tiling);
+    // A key belongs to one element type, so at most one of these runs.
+    tilewright::catlass_basic::dispatch_fp16(Multiply<half, half>{data.m, data.n, data.k, a, b, c});
+    tilewright::catlass_basic::dispatch_int8(Multiply<int8_t, int32_t>{data.m, data.n, data.k, a, b, c});
+}
