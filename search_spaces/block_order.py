@@ -15,7 +15,8 @@ def strip_tile(
     task: Whole, tiles_m: Whole, tiles_n: Whole, offset: Whole, direction: Whole
 ) -> tuple[Ints, Ints]:
     """The tile row and column of a task under CATLASS's `GemmIdentityBlockSwizzle<offset, direction>`."""
-    across, along = np.where(direction, tiles_n, tiles_m), np.where(direction, tiles_m, tiles_n)
+    turn = direction * (tiles_n - tiles_m)
+    across, along = tiles_m + turn, tiles_n - turn
     strip, rest = np.divmod(task % (across * along), offset * along)
     step, lane = np.divmod(rest, np.minimum(offset, across - strip * offset))
     p, q = strip * offset + lane, np.where(strip & 1, along - 1 - step, step)
@@ -80,7 +81,8 @@ def _core_of_run(index: Ints, tasks: Ints, first_core: Ints, cores: Ints) -> Int
     for count, length in ((wrapped, short + 1), (first_core - wrapped, short), (extra - wrapped, short + 1)):
         core += np.where(index >= count * length, count, np.maximum(index, 0) // np.maximum(length, 1))
         index = index - count * length
-    return core + np.maximum(index, 0) // np.maximum(short, 1)
+    core += np.maximum(index, 0) // np.maximum(short, 1)
+    return core
 
 
 def _diagonal_place(r: Ints, c: Ints, a: Ints, b: Ints) -> Ints:

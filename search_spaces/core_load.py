@@ -54,7 +54,8 @@ def _one_pass(s: Schedule, cores: Ints, width: int) -> Floats:
     weight = (lengths / np.maximum(placed, 1))[edge]
     tasks = np.bincount(cell, weight, len(cores) * width * KINDS).astype(np.float64).reshape(-1, width, KINDS)
     tasks[:, :, 0] = _dealt(tiles_m * tiles_n, cores, width) - tasks.sum(axis=2)
-    return tasks[np.cumsum(fresh) - 1]
+    by_candidate: Floats = tasks[np.cumsum(fresh) - 1]
+    return by_candidate
 
 
 def _dealt(count: Ints, cores: Ints, width: int) -> Ints:

@@ -41,12 +41,12 @@ def _fits_l1(p: Problem, soc: Soc, t: Table) -> Bools:
 
 def _whole_buffers(p: Problem, soc: Soc, t: Table) -> Bools:
     a, b = t.stepM * t.stepKa, t.stepN * t.stepKb
-    return np.logical_and((t.depthA1 == a) | (t.depthA1 == 2 * a), (t.depthB1 == b) | (t.depthB1 == 2 * b))
+    return (t.depthA1 % a + t.depthB1 % b < 1) & (t.depthA1 <= 2 * a) & (t.depthB1 <= 2 * b)
 
 
 def _wide_steps_hold_k(p: Problem, soc: Soc, t: Table) -> Bools:
     steps = ceil_div(t.singleCoreK, t.baseK)
-    return np.logical_and((t.stepM == 1) | (t.stepKa >= steps), (t.stepN == 1) | (t.stepKb >= steps))
+    return ((t.stepM < 2) | (t.stepKa >= steps)) & ((t.stepN < 2) | (t.stepKb >= steps))
 
 
 def loads_keep_step(p: Problem, soc: Soc, t: Table) -> Bools:

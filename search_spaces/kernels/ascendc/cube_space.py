@@ -63,7 +63,7 @@ def _uses_tables(p: Problem) -> bool:
 
 
 def _deepest_base_k(p: Problem, soc: Soc, t: Table) -> Ints:
-    fits = np.minimum(soc.l0a_bytes // t.baseM, soc.l0b_bytes // t.baseN) // int(2 * p.in_bytes)
+    fits: Ints = np.minimum(soc.l0a_bytes // t.baseM, soc.l0b_bytes // t.baseN) // int(2 * p.in_bytes)
     return np.minimum(fits, round_up(p.k, depth_unit(p)))
 
 

@@ -21,8 +21,8 @@ _ONE_SCALE_LOAD_FOR_EACH = 0x01010101
 
 
 def _one_block_each(p: Problem, soc: Soc, t: Table) -> Bools:
-    blocks = ceil_div(p.m, t.singleCoreM) * ceil_div(p.n, t.singleCoreN)
-    return np.logical_and(blocks == t.usedCoreNum, t.singleCoreK == p.k)
+    blocks: Ints = ceil_div(p.m, t.singleCoreM) * ceil_div(p.n, t.singleCoreN)
+    return np.equal(blocks, t.usedCoreNum) & np.equal(t.singleCoreK, p.k)
 
 
 def _blocks_inside(p: Problem, soc: Soc, t: Table) -> Bools:

@@ -71,7 +71,7 @@ def bank_fields(p: Problem, soc: Soc, cube: Table) -> Table:
     """The row that asks for this `TCubeTiling`. Cores that its grid leaves idle share the batch."""
     m_dim, n_dim = ceil_div(p.m, cube.singleCoreM), ceil_div(p.n, cube.singleCoreN)
     k_l0 = cube.baseK // p.c0
-    used = {
+    used: dict[str, Ints | int] = {
         "batch_dim": np.clip(soc.cube_cores // (m_dim * n_dim), 1, p.batch),
         "m_dim": m_dim,
         "n_dim": n_dim,

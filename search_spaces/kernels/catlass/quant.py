@@ -42,7 +42,7 @@ class Quant(CatlassKernel):
     def workspace_bytes(self, p: Problem, soc: Soc, tiling: Tiling) -> int:
         """Two int32 tiles for each core, and the padded operands in whole L1 tiles."""
         pad_a, pad_b = needs_padding(p)
-        m, n, k = (round_up(getattr(p, axis), tiling[f"l1_{axis}"]) for axis in "mnk")
+        m, n, k = map(round_up, (p.m, p.n, p.k), (tiling["l1_m"], tiling["l1_n"], tiling["l1_k"]))
         return dequantise_slots_bytes(tiling) + pad_a * m * k + pad_b * k * n
 
     def shape_type(self, soc: Soc, sides: list[int]) -> str:

@@ -14,7 +14,7 @@ from search_spaces.table import Bools, Table
 def _compiled(p: Problem, soc: Soc, t: Table) -> Bools:
     if p.dtype == "int8":
         return np.equal(t.serial, Serial.PER_TOKEN)
-    return (t.serial <= Serial.STREAM_K) | (t.serial == Serial.STAGED_OUTPUT)
+    return (t.serial <= Serial.STREAM_K) | np.equal(t.serial, Serial.STAGED_OUTPUT)
 
 
 def _padding_compiled(p: Problem, soc: Soc, t: Table) -> Bools:
@@ -28,7 +28,7 @@ def _l0_depth(p: Problem, soc: Soc, t: Table) -> Bools:
 
 
 def _one_step(p: Problem, soc: Soc, t: Table) -> Bools:
-    return np.logical_or(t.serial != Serial.SMALL, (space.task_count(p, t) == t.cores) & (t.l1_k >= p.k))
+    return np.where(t.serial == Serial.SMALL, (space.task_count(p, t) == t.cores) & (t.l1_k >= p.k), True)
 
 
 RULES = (

@@ -50,4 +50,4 @@ def tiles_in_task(p: Problem, soc: Soc, t: Table) -> Ints:
 
 def pads_output(t: Table) -> Bools:
     """The variants that split K keep `pad_c` in their parameters, and ignore it."""
-    return (t.pad_c > 0) & (t.serial != Serial.SPLIT_K) & (t.serial != Serial.STREAM_K)
+    return np.where((t.serial == Serial.SPLIT_K) | (t.serial == Serial.STREAM_K), False, t.pad_c > 0)
