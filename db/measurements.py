@@ -109,3 +109,8 @@ def of_target(connection: sa.Connection, target: Target) -> list[Measurement]:
     """Those under the target's L2 policy or an unknown one, oldest first."""
     rows = of_soc(connection, target.soc, problem=target.problem.key, kernel=target.kernel.name)
     return [row for row in rows if row.l2 in (target.l2, None)]
+
+
+def measured_socs(connection: sa.Connection) -> list[Soc]:
+    query = sa.select(measurements.c.soc).distinct().order_by(measurements.c.soc)
+    return [SOCS[name] for name in connection.scalars(query)]

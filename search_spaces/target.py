@@ -1,6 +1,8 @@
 """One thing to tune: the key of an answer."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, cast
 
 from search_spaces.errors import FieldError
@@ -27,6 +29,10 @@ class Target:
     l2: L2 = "cold"
 
     def stock(self) -> Tiling | None:
+        return self._stock and dict(self._stock)
+
+    @cached_property
+    def _stock(self) -> Tiling | None:
         return self.kernel.stock(self.problem, self.soc)
 
     def violations(self, tiling: Tiling) -> dict[str, str]:
@@ -48,5 +54,8 @@ def targets_for(soc: Soc, kernel: str, problem: Problem, l2: L2 = "cold") -> lis
     reasons = {member: member.refusal(problem, soc) for member in kernels_named(kernel)}
     targets = [Target(soc, member, problem, l2) for member, reason in reasons.items() if reason is None]
     if not targets:
-        raise Refused("kernel", "; ".join(f"{member.name}: {reason}" for member, reason in reasons.items()))
+        names: defaultdict[str | None, list[str]] = defaultdict(list)
+        for member, reason in reasons.items():
+            names[reason].append(member.name)
+        raise Refused("kernel", "; ".join(f"{', '.join(each)}: {reason}" for reason, each in names.items()))
     return targets

@@ -73,7 +73,10 @@ class ProblemFlags:
     bias: Annotated[bool, Option("--bias", help="A bias is added.")] = False
     groups: Annotated[int | None, Option(help="Experts of a grouped matmul; M is then the total.")] = None
     active_groups: Annotated[int | None, Option(help="How many of the groups get rows.")] = None
-    quant: Annotated[str | None, Option(help="none (default), per_channel, per_token or mx.")] = None
+    quant: Annotated[
+        str | None,
+        Option(help="none (default), per_channel, per_token, mx; for a config.json also w8a8, w8a8_dynamic."),
+    ] = None
     sparse: Annotated[bool, Option("--sparse", help="B is 2:4 sparse.")] = False
     tf32: Annotated[bool, Option("--tf32", help="fp32 inputs are rounded to TF32.")] = False
     ib_share: Annotated[str | None, Option(help="AscendC's IBShare operand: none (default), a or b.")] = None

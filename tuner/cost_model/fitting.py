@@ -70,6 +70,14 @@ class Timings:
     def predict(self, parameters: Parameters) -> Floats:
         return timing(self.work, parameters).time_us
 
+    def weights(self) -> Floats:
+        """Rows far from their problem's best count less, and no problem outweighs the others."""
+        weight = np.where(self.near, 1, _FAR_WEIGHT)
+        capped: Floats = (
+            weight * _MOST_ROWS / np.maximum(np.bincount(self.group, weight), _MOST_ROWS)[self.group]
+        )
+        return capped
+
     def folds(self, count: int, seed: int = 0) -> Ints:
         """A fold for each sample. All timings of one problem share a fold, whatever their kernel or chip."""
         numbers: dict[Problem, int] = {}
@@ -83,9 +91,7 @@ def fit(timings: Timings, prior: Parameters, pull: float, used: Bools | None = N
 
     Moving a parameter from `prior` by a factor of e costs as much as `pull` rows that are 10% off.
     """
-    group = timings.group
-    weight = np.where(timings.near, 1, _FAR_WEIGHT) * (1 if used is None else used)
-    weight = weight * (_MOST_ROWS / np.maximum(np.bincount(group, weight), _MOST_ROWS))[group]
+    group, weight = timings.group, timings.weights() * (1 if used is None else used)
     totals = np.maximum(np.bincount(group, weight), 1e-9)
     start = np.clip(np.log(astuple(prior)), _LOW + 1e-6, _HIGH - 1e-6)
 

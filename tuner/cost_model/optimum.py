@@ -5,24 +5,46 @@ and never hides a tile that the right order would save.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from search_spaces import Table, Target, Tiling
+from search_spaces.core_load import EXACT_EDGE_TILES
 from search_spaces.table import Floats
 from tuner.cost_model.model import CostModel
 
-_BEAM = 24
-_LAST_BEAM = 8
+
+@dataclass(frozen=True)
+class _Beam:
+    """How many leaders go into a move, and how far behind the best one they may be."""
+
+    width: int
+    slack: float
+
+
+_FIRST, _LAST, _WIDE = _Beam(24, 1.12), _Beam(8, 1.06), _Beam(48, 2)
 _TIE = 0.002
 """Predictions within this share of each other count as equal."""
+_EDGE_BUDGET = 8000
+"""The edge tiles that are placed on their cores in one go."""
 
 
 def best_tiling(model: CostModel, target: Target) -> tuple[Tiling, float]:
     """The tiling and its predicted time. Among near ties it is the most ordinary one."""
-    *_, table = _stages(model, target, 1)
-    times = model.predict(target, table)
-    best = int(np.argmin(_scores(target, table, times)))
+    *_, table = _stages(model, target, _FIRST, _LAST)
+    s = target.schedule(table)
+    penalty, times = _penalty(target, table), np.full(len(table), np.inf)
+    step = max(_EDGE_BUDGET // int(np.minimum(s.tiles_m + s.tiles_n, EXACT_EDGE_TILES).mean()), 16)
+    # Placing a large grid is the costly part, so there the hopeful times say which rows deserve it.
+    bounds = model.timing(target, s, any_order=True).time_us * penalty if len(table) > step else penalty
+    order = np.argsort(bounds, kind="stable")
+    for start in range(0, len(table), step):
+        rows = order[start : start + step]
+        times[rows] = model.timing(target, s.take(rows)).time_us
+        if (times * penalty).min() <= bounds[rows[-1]] * (1 + _TIE):
+            break
+    best = int(np.argmin(times * penalty))
     return table.row(best), float(times[best])
 
 
@@ -31,37 +53,38 @@ def shortlist(model: CostModel, target: Target) -> tuple[Table, Floats]:
 
     It holds every output tile at its ordinary settings, and the variations of the promising ones.
     """
-    table = Table.join(_stages(model, target, 3)).distinct()
+    table = Table.join(_stages(model, target, _WIDE, _WIDE)).distinct()
     times = model.predict(target, table)
-    order = np.argsort(_scores(target, table, times), kind="stable")
+    order = np.argsort(times * _penalty(target, table), kind="stable")
     return table.take(order), times[order]
 
 
-def _stages(model: CostModel, target: Target, breadth: int) -> Iterator[Table]:
+def _stages(model: CostModel, target: Target, first: _Beam, last: _Beam) -> Iterator[Table]:
     kernel, p, soc = target.kernel, target.problem, target.soc
     table = target.keep_legal(kernel.seeds(p, soc))
     for move in kernel.moves:
         yield table
-        kept = _leaders(model, target, table, breadth * (_LAST_BEAM if move is kernel.moves[-1] else _BEAM))
+        kept = _leaders(model, target, table, last if move is kernel.moves[-1] else first)
         table = Table.join([target.keep_legal(move(p, soc, kept)), kept])
     stock = target.stock()
     yield Table.join([table, target.keep_legal(Table(stock))]) if stock else table
 
 
-def _leaders(model: CostModel, target: Target, table: Table, count: int) -> Table:
+def _leaders(model: CostModel, target: Target, table: Table, beam: _Beam) -> Table:
     """The best row for each of the best ways to cut up the problem, lest one's variations fill the beam."""
     s = target.schedule(table)
     times = model.timing(target, s, any_order=True).time_us
-    order = np.argsort(_scores(target, table, times), kind="stable")
+    order = np.argsort(times * _penalty(target, table), kind="stable")
     cut = (s.task_m * 1_000_003 + s.task_n) * 1_009 + s.split_k
     firsts = np.unique(cut[order], return_index=True)[1]
-    return table.take(order[np.sort(firsts)[:count]])
+    leaders = order[np.sort(firsts)[: beam.width]]
+    return table.take(leaders[times[leaders] <= times[leaders[0]] * beam.slack])
 
 
-def _scores(target: Target, table: Table, times: Floats) -> Floats:
-    """Times, raised a little for each knob off its stock value; half as much for a power of two."""
+def _penalty(target: Target, table: Table) -> Floats:
+    """A factor on the time: a little for each knob off its stock value; half as much for a power of two."""
     stock = target.stock() or {}
     knobs = np.array(list(table.columns.values()))
     unusual = knobs != np.array([[stock.get(name, -1)] for name in table.columns])
     oddness: Floats = (unusual * np.where(knobs & (knobs - 1), 1, 0.5)).mean(axis=0)
-    return times * (1 + _TIE * oddness)
+    return 1 + _TIE * oddness

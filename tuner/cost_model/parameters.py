@@ -15,8 +15,8 @@ def _between(low: float, high: float) -> Any:
 class Parameters:
     """Rates are bytes per cube cycle. "API" is AscendC's Matmul API, which CANN's operators use."""
 
-    launch_us: float = _between(3, 6)
-    """Tightly bound: left free, it soaks up the host's gaps between the timed launches."""
+    launch_us: float = _between(2, 5)
+    """At most what Ascend/msmodeling assumes: left free, it soaks up the gaps between timed launches."""
     mixed_launch_us: float = _between(1, 8)
     """More when the vector cores are launched too."""
 

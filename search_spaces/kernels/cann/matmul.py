@@ -1,12 +1,12 @@
 """`cann.matmul`: MatMulV3, the operator behind `torch.matmul`. A tiling is a row of its knowledge bank."""
 
-import json
 from typing import Any
 
 import numpy as np
 
 from search_spaces.kernel import Evidence, Kernel
 from search_spaces.kernels.cann import matmul_space
+from search_spaces.kernels.cann.bank_key import native_row
 from search_spaces.kernels.cann.matmul_fields import KNOBS, Template, template
 from search_spaces.kernels.cann.matmul_rules import RULES, converted_to_nz
 from search_spaces.problem import Problem
@@ -34,7 +34,7 @@ class CannMatmul(Kernel):
         return matmul_space.seeds(p, soc)
 
     def native(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
-        return {"language": "json", "text": json.dumps(tiling)}
+        return native_row("MatMulV3", p, soc, tiling)
 
     def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
         kind = template(t)

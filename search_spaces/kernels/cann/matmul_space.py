@@ -13,13 +13,15 @@ from search_spaces.soc import Soc
 from search_spaces.table import Ints, Table, ceil_div, floor_pow2, round_up
 
 _SPLIT_TILE = 128
+_LEAST_SPLIT_STEPS = 8
+"""Two of the longest slices. No split of a shorter K has been seen to run."""
 _RESIDENT_K = 256
 _WINDOW_SIDES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
 
 
 def seeds(p: Problem, soc: Soc) -> Table:
     parts = [_base(p, soc)]
-    if p.k > 3 * _split_base_k(p):
+    if p.k >= _LEAST_SPLIT_STEPS * _split_base_k(p):
         parts += [_single_core_split(p, soc), _deterministic_split(p, soc)]
     if p.k <= _RESIDENT_K and p.m > FRACTAL_ROWS * max(p.k, p.n):
         parts.append(_b_resident(p, soc))
@@ -39,7 +41,7 @@ def _blank(p: Problem, soc: Soc, kind: Template) -> Table:
 
 
 def _base_tiles(p: Problem, soc: Soc, t: Table) -> Table:
-    """Every base tile that fits L0C, with the deepest baseK that is a power of two."""
+    """Every base tile that fits L0C, twice if it can, with the deepest baseK that is a power of two."""
     longest = int(soc.l0a_bytes / (2 * FRACTAL_ROWS * p.in_bytes))
     m, n = (
         np.arange(FRACTAL_ROWS, min(round_up(side, FRACTAL_ROWS), longest) + 1, FRACTAL_ROWS)
@@ -47,7 +49,8 @@ def _base_tiles(p: Problem, soc: Soc, t: Table) -> Table:
     )
     t = t.cross(baseM=m, baseN=n)
     t = t.take(t.baseM * t.baseN * ACCUMULATOR_BYTES <= soc.l0c_bytes)
-    return t.set(baseK=floor_pow2(_deepest_base_k(p, soc, t)))
+    two_fit = 2 * t.baseM * t.baseN * ACCUMULATOR_BYTES <= soc.l0c_bytes
+    return t.set(baseK=floor_pow2(_deepest_base_k(p, soc, t)), dbL0C=1 + two_fit)
 
 
 def _deepest_base_k(p: Problem, soc: Soc, t: Table) -> Ints:
@@ -131,7 +134,7 @@ def _deterministic_split(p: Problem, soc: Soc) -> Table:
 
 
 def _b_resident(p: Problem, soc: Soc) -> Table:
-    t = _base_tiles(p, soc, _blank(p, soc, Template.B_RESIDENT)).cross(dbL0C=(1, 2))
+    t = _base_tiles(p, soc, _blank(p, soc, Template.B_RESIDENT))
     step_k, step_n = ceil_div(p.k, t.baseK), ceil_div(p.n, t.baseN)
     return _with_steps(t, step_k, step_k).set(
         singleCoreM=2 * t.baseM,

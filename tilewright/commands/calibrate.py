@@ -1,0 +1,47 @@
+"""`tilewright calibrate`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from db import Database, measurements
+from search_spaces import InputError, get_soc
+from tilewright.options import DEFAULT_DB, Db, Json
+from tilewright.output import emit
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(calibrate)
+
+
+def calibrate(
+    soc: Annotated[
+        str | None, typer.Option(help="The chip. Default: each one that has measurements.")
+    ] = None,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Fit the model to this database's measurements, and keep the fit if it predicts better."""
+    from tuner import calibration
+
+    with Database(db) as database:
+        with database.read() as connection:
+            chips = [get_soc(soc)] if soc else measurements.measured_socs(connection)
+        if not chips:
+            raise InputError("there are no measurements: tune on an NPU, or `tilewright import` some")
+        for chip in chips:
+            result = calibration.calibrate(database, chip)
+            if as_json:
+                emit(asdict(result))
+                continue
+            print(f"{result.soc}: {result.timings} timings of {result.problems} problems.")
+            if result.error_before is None:
+                print(f"  Not fitted: that needs {calibration.LEAST_PROBLEMS} problems or more.")
+            else:
+                print(f"  Held-out error: {result.error_before:.1%} before, {result.error_after:.1%} after.")
+                print(
+                    "  The new fit is stored." if result.kept else "  No better, so the new fit is dropped."
+                )
+            if result.recomputed:
+                print(f"  {result.recomputed} predicted answers were recomputed.")
