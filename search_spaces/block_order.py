@@ -27,23 +27,15 @@ def core_of_tile(row: Ints, column: Ints, grid: Ints) -> Ints:
     """`grid` stacks tiles_m, tiles_n, order, window_m, window_n and cores, with an entry for each tile."""
     strips = grid[2] <= Order.STRIPS_N
     if strips.all():
-        return _core_in_strips(row, column, *grid)
+        return _core_in_strips(row, column, grid)
     core = np.empty_like(row)
-    core[strips] = _core_in_strips(row[strips], column[strips], *grid[:, strips])
-    core[~strips] = _core_in_windows(row[~strips], column[~strips], *grid[:, ~strips])
+    core[strips] = _core_in_strips(row[strips], column[strips], grid[:, strips])
+    core[~strips] = _core_in_windows(row[~strips], column[~strips], grid[:, ~strips])
     return core
 
 
-def _core_in_strips(
-    row: Ints,
-    column: Ints,
-    tiles_m: Ints,
-    tiles_n: Ints,
-    order: Ints,
-    window_m: Ints,
-    window_n: Ints,
-    cores: Ints,
-) -> Ints:
+def _core_in_strips(row: Ints, column: Ints, grid: Ints) -> Ints:
+    tiles_m, tiles_n, order, window_m, window_n, cores = grid
     by_n = order == Order.STRIPS_N
     p, q, across, along, offset = np.where(
         by_n, (column, row, tiles_n, tiles_m, window_n), (row, column, tiles_m, tiles_n, window_m)
@@ -54,16 +46,8 @@ def _core_in_strips(
     return task % cores
 
 
-def _core_in_windows(
-    row: Ints,
-    column: Ints,
-    tiles_m: Ints,
-    tiles_n: Ints,
-    order: Ints,
-    window_m: Ints,
-    window_n: Ints,
-    cores: Ints,
-) -> Ints:
+def _core_in_windows(row: Ints, column: Ints, grid: Ints) -> Ints:
+    tiles_m, tiles_n, order, window_m, window_n, cores = grid
     band, r = np.divmod(row, window_m)
     c = column % window_n
     a, b = np.minimum(window_m, tiles_m - (row - r)), np.minimum(window_n, tiles_n - (column - c))
