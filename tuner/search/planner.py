@@ -15,7 +15,7 @@ Pick = tuple[Target, Tiling | None]
 State = Mapping[Target, Progress]
 
 _CONTENDER = 1.25
-"""A kernel that is predicted within this of the family's best gets its starts before the study begins."""
+"""A kernel gets its starts when predicted within this of the family's best, or below the best measured."""
 _LEAST_CHANCE = 0.05
 """The search stops once the rest of its budget is less likely than this to find a clear win."""
 _LEAST_RESULTS = 8
@@ -55,7 +55,7 @@ class Planner:
         return _probing(batch, state)[: max(left, 0)]
 
     def _openings(self, state: State, spent: int) -> list[Pick]:
-        limit_us = self._kernels[0].predicted_us.min() * _CONTENDER
+        limit_us = max(self._kernels[0].predicted_us.min() * _CONTENDER, _best_us(state) or 0)
         kernels = [
             kernel
             for kernel in self._kernels
@@ -82,7 +82,7 @@ class Planner:
     def _proposals(self, state: State, count: int, left: int) -> list[Pick]:
         results = [pair for pair in self._results(state) if self._sampler.row_of(pair[0]) is not None]
         study = self._sampler.study(results)
-        best_us = min(filter(None, (progress.best_us for progress in state.values())), default=None)
+        best_us = _best_us(state)
         if best_us and sum(time_us is not None for _, time_us in results) >= _LEAST_RESULTS:
             chance = self._sampler.chance_to_beat(study, best_us / (1 + LEAST_MARGIN), left)
             if chance < _LEAST_CHANCE:
@@ -102,6 +102,10 @@ class Planner:
     def _pick(self, params: Tiling) -> Pick:
         target = self._kernels[params["kernel"]].target
         return target, {name: params[name] for name in target.kernel.knob_names}
+
+
+def _best_us(state: State) -> float | None:
+    return min(filter(None, (progress.best_us for progress in state.values())), default=None)
 
 
 def _finalists(state: State) -> list[Pick]:

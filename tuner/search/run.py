@@ -64,11 +64,14 @@ class Run:
         self, target: Target, tilings: list[Tiling | None], before: Progress, should_stop: Callable[[], bool]
     ) -> bool:
         """False where it was told to stop."""
+        answered = []
         for result in self._runner.measure(target, tilings, before.best_us):
+            answered.append(result.tiling)
             self._commit(target, result, before.times_measured(result.tiling))
             if should_stop():
                 return False
-        self._asked[target].update((key_of(tiling), before.times_measured(tiling)) for tiling in tilings)
+        # What a runner left out of a batch that it did start on may be asked for again.
+        self._asked[target].update((key_of(t), before.times_measured(t)) for t in answered or tilings)
         return True
 
     def _commit(self, target: Target, result: Measurement, repeat: int) -> None:
