@@ -17,11 +17,6 @@ from tuner.runners.npu.runner import VENDOR_TIME
 from tuner.wording import problem_text
 
 _PARTS = ("build", "operands", "launcher", "calls")
-_KEY = (
-    *("m", "n", "k", "batch", "dtype", "out_dtype"),
-    *("trans_a", "format_a", "trans_b", "format_b", "bias", "quant"),
-)
-"""The order in which `calls._problem` describes a call."""
 _NAMED_PROBLEMS = 5
 _HEADER = '''"""Matmuls tuned by Tilewright for {soc}, with a {l2} L2 cache.
 
@@ -112,16 +107,21 @@ def _code() -> Iterator[str]:
     yield from bodies
 
 
+def _call_key(p: Problem) -> tuple[object, ...]:
+    """As `calls._problem` describes a call."""
+    layouts = (p.trans_a, p.format_a), (p.trans_b, p.format_b)
+    return p.m, p.n, p.k, p.batch, p.dtype, p.out_dtype, *layouts, p.bias, p.quant
+
+
 def _tables(soc: Soc, winners: list[_Winner]) -> str:
     places: dict[str, int] = {}
     lines = [f"SOC = {soc.name!r}", f"ARCH = {soc.arch}", "# The times are measured.", "WINNERS = {"]
     for winner in winners:
         answer, target = winner.answer, winner.answer.target
         program = sources.program(target, answer.tiling or {})
-        key = tuple(getattr(target.problem, name) for name in _KEY)
         lines += [
             f"    # {target.kernel.name}: {answer.time_us:.1f} us, torch_npu {winner.vendor_us:.1f} us",
-            f"    {key!r}:",
+            f"    {_call_key(target.problem)!r}:",
             f"        {(places.setdefault(program.source, len(places)), program.numbers)!r},",
         ]
     return "\n".join([*lines, "}", "SOURCES = [", *(f"r'''{source}'''," for source in places), "]\n"])

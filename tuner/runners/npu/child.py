@@ -7,6 +7,7 @@ import selectors
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from tuner.runners.npu.on_device.build import kill_group
 _START = "import sys; sys.path.append(sys.argv[1]); from on_device.serve import main; main(int(sys.argv[2]))"
 _LAST_WORDS_BYTES = 1000
 _EXIT_WAIT_S = 10
+_POLL_S = 0.25
 
 
 class ChildError(Exception):
@@ -86,14 +88,22 @@ class Child:
             self._log.truncate(0)
         with contextlib.suppress(BrokenPipeError):
             self._requests.write(request.encode() + b"\n")
-        with selectors.DefaultSelector() as selector:
-            selector.register(self._replies, selectors.EVENT_READ)
-            if not selector.select(timeout_s):
-                raise ChildHung(f"no answer in {timeout_s:.0f} s, so the process was killed")
-        reply = json.loads(self._replies.readline() or "null") or {"error": self._death()}
+        reply = json.loads(self._next_line(timeout_s) or "null") or {"error": self._death()}
         if "error" in reply:
             raise ChildCrashed(reply["error"])
         return reply["result"]
+
+    def _next_line(self, timeout_s: float) -> str:
+        """Empty if it died. The pipe alone may not tell: a process that CANN forked can hold it open."""
+        deadline = time.monotonic() + timeout_s
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._replies, selectors.EVENT_READ)
+            while not selector.select(_POLL_S):
+                if self._process.poll() is not None and not selector.select(0):
+                    return ""
+                if time.monotonic() > deadline:
+                    raise ChildHung(f"no answer in {timeout_s:.0f} s, so the process was killed")
+        return self._replies.readline()
 
     def _death(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):

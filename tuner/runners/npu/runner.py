@@ -40,8 +40,9 @@ class NpuRunner(Runner):
     def refusal(self, target: Target) -> str | None:
         if reason := self._chip.mismatch(target.soc):
             return reason
-        if target.problem.least_bytes > self._chip.memory_bytes / 2:
-            return "its operands would take over half of the device's memory"
+        if target.problem.least_bytes > self._chip.memory_bytes / 4:
+            # Three processes hold them during a bank trial.
+            return "its operands would take over a quarter of the device's memory"
         return bank_trials.refusal(target) if target.kernel.name in OPERATORS else sources.refusal(target)
 
     def measure(

@@ -13,6 +13,7 @@ from tuner.runners.npu.device import START_TIMEOUT_S, Chip, Device, DeviceError
 TIMEOUT_S = 60.0
 _SLOWEST = 2000
 """A request may also take this many times the chip's least time, which leaves room for a poor tiling."""
+_COMPARED_PER_S = 1e7
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Session:
     ) -> None:
         self._device, self._bank, self._environment = device, bank, environment
         self._timeout_s = timeout_s
+        self._chip: Chip | None = None
+        self._prepared: Problem | None = None
         self._start()
 
     def chip(self) -> Chip:
@@ -80,12 +83,12 @@ class Session:
 
     def _start(self) -> None:
         self._child = self._device.spawn(self._bank, self._environment)
-        self._chip: Chip | None = None
-        self._prepared: Problem | None = None
+        self._chip = self._prepared = None
 
     def _patience_s(self, target: Target) -> float:
         least_us = max(target.soc.peak_us(target.problem), target.soc.memory_us(target.problem))
-        return self._timeout_s + _SLOWEST * least_us / 1e6
+        outputs = target.problem.multiplies / target.problem.k
+        return self._timeout_s + _SLOWEST * least_us / 1e6 + outputs / _COMPARED_PER_S
 
     def _prepare(self, target: Target) -> None:
         p = target.problem

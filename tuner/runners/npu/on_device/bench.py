@@ -76,7 +76,10 @@ class Bench:
             # As in a linear layer. CANN widens a bf16 bias itself.
             operands = operands._replace(bias=operands.bias.to(operands.a.dtype))
         out, guard = self._case.poisoned_output()
-        self._run(functools.partial(vendor_matmul, operands, out.dtype, out))
+        vendor_matmul(operands, out.dtype, out)
+        torch.npu.synchronize()
+        # What is timed is the call as models make it, with no output given.
+        self._launch = functools.partial(vendor_matmul, operands, out.dtype)
         return self._case.fault(out, guard)
 
     def _check_quant(self) -> str | None:
@@ -86,7 +89,7 @@ class Bench:
         elif operands.token_scale is None and p["out_dtype"] in ("fp16", "int8"):
             # Otherwise every call would convert the scales first, which a deployed model does once.
             operands = operands._replace(scale=torch_npu.npu_trans_quant_param(operands.scale))
-        # The operator allocates its output, and the allocator gives it the block that this frees.
+        # The operator allocates its output, and the allocator's cache offers it the block that this frees.
         self._case.poisoned_output()
         return self._case.fault(
             self._run(functools.partial(vendor_quant_matmul, operands, self._case.out_dtype))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -52,6 +53,8 @@ def quant_matmul(
     format_b: bool = False,
 ) -> torch.Tensor:
     """`(mat1 @ mat2) * scale[n] * per_token_scale[m]` for int8 operands, as in CATLASS's example 42."""
+    if mat1.dtype != torch.int8:
+        raise TypeError(f"quant_matmul takes int8 operands, not {mat1.dtype}")
     a, b = _operand(mat1, trans_a, format_a), _operand(mat2, trans_b, format_b)
     token_scale = None if per_token_scale is None else per_token_scale.reshape(-1)
     return _multiply(Operands(a, b, None, scale.reshape(-1), token_scale), _dtype(out_dtype))
@@ -113,20 +116,22 @@ def _problem(operands: Operands, out_dtype: torch.dtype) -> tuple[Any, ...] | No
             return None
     quant = "none" if scale is None else "per_channel" if token_scale is None else "per_token"
     types = _DTYPE_NAMES.get(a.dtype), _DTYPE_NAMES.get(out_dtype)
-    return (m, n, k, a.shape[:-2].numel(), *types, *_layout(a), *_layout(b), bias is not None, quant)
+    return (m, n, k, a.shape[:-2].numel(), *types, _layout(a), _layout(b), bias is not None, quant)
 
 
-def _layout(operand: torch.Tensor) -> tuple[bool | None, str]:
-    """Whether it is stored transposed (None: neither way), and its format."""
-    transposed = False if operand.is_contiguous() else True if operand.mT.is_contiguous() else None
-    if operand.shape[-2:].numel() in operand.shape[-2:]:
-        # One row or column is contiguous both ways, and only its strides tell how it was stored.
-        transposed = None if transposed is None else operand.stride(-1) > operand.stride(-2)
-    if not is_nz(operand):
+def _layout(operand: torch.Tensor) -> tuple[bool, str] | None:
+    """Whether it is stored transposed, and its format. None for a slice that a kernel cannot read."""
+    # One row or column is contiguous both ways, so the strides decide.
+    transposed = operand.stride(-1) > operand.stride(-2)
+    stored = operand.mT if transposed else operand
+    if not stored.is_contiguous():
+        return None
+    if not is_nz(stored):
         return transposed, "nd"
-    # A slice of an NZ tensor is not a block of its storage.
-    whole = operand._base is None or operand._base.shape in (operand.shape, operand.mT.shape)
-    return transposed if whole else None, "nz"
+    rows, row_bytes = stored.shape[-2], stored.shape[-1] * stored.element_size()
+    fractals = stored.shape[:-2].numel() * math.ceil(rows / 16) * math.ceil(row_bytes / 32)
+    whole = stored.storage_offset() == 0 and stored.untyped_storage().nbytes() == 512 * fractals
+    return (transposed, "nz") if whole and stored.stride(-2) > 1 else None
 
 
 def _bias_dtype(dtype: torch.dtype) -> torch.dtype:

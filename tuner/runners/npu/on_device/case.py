@@ -16,6 +16,7 @@ POOL = 251
 small product on the host, and still a misplaced tile shows."""
 _GUARD_ELEMENTS = 4096
 _CHUNK_ELEMENTS = 1 << 22
+_CHUNK_DEPTH = 8192
 _INT8_LIMIT = 127
 
 
@@ -25,9 +26,12 @@ class Case:
     def __init__(self, problem: Mapping[str, Any]) -> None:
         p = self.problem = problem
         dtype, self.out_dtype = TORCH_DTYPES[p["dtype"]], TORCH_DTYPES[p["out_dtype"]]
-        rows, columns = _random((POOL, p["k"]), dtype), _random((POOL, p["k"]), dtype)
-        self._row_of, self._column_of = (torch.randint(POOL, (p["batch"], p[axis])) for axis in "mn")
-        self._product = rows.double() @ columns.double().T
+        rows, self._row_of = _drawn(p["batch"], p["m"], p["k"], dtype)
+        columns, self._column_of = _drawn(p["batch"], p["n"], p["k"], dtype)
+        self._product = torch.zeros(len(rows), len(columns), dtype=torch.float64)
+        for start in range(0, p["k"], _CHUNK_DEPTH):
+            part = slice(start, start + _CHUNK_DEPTH)
+            self._product += rows[:, part].double() @ columns[:, part].double().T
         self._bias = _random((p["n"],), dtype).to(TORCH_DTYPES[p["bias_dtype"]]) if p["bias"] else None
         self._scale = self._token_scale = None
         typical = math.sqrt(p["k"]) / 3 * (1 if dtype.is_floating_point else _INT8_LIMIT**2)
@@ -98,6 +102,12 @@ def _random(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
     if dtype.is_floating_point:
         return (torch.rand(shape) * 2 - 1).to(dtype)
     return torch.randint(-_INT8_LIMIT, _INT8_LIMIT + 1, shape, dtype=dtype)
+
+
+def _drawn(batch: int, count: int, k: int, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
+    """A pool of vectors, and the one that each row or column of each matrix is."""
+    size = min(POOL, batch * count)
+    return _random((size, k), dtype), torch.randperm(batch * count).view(batch, count) % size
 
 
 def _scales(count: int) -> torch.Tensor:

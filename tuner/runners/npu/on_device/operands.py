@@ -39,8 +39,10 @@ def vendor_matmul(
     if out_dtype == a.dtype and bias is None:
         return torch.matmul(a, b, out=out)
     widen = () if out_dtype == a.dtype else (out_dtype,)
+    if bias is not None and a.dim() == b.dim() == 2:
+        return torch.addmm(bias.to(a.dtype), a, b, *widen, out=out)
     if bias is not None:
-        return torch.addmm(bias, a, b, *widen, out=out)
+        return vendor_matmul(Operands(a, b), out_dtype, out).add_(bias)
     return (torch.mm if a.dim() == 2 else torch.bmm)(a, b, *widen, out=out)
 
 
