@@ -42,8 +42,9 @@ def _core_in_strips(row: Ints, column: Ints, grid: Ints) -> Ints:
     )
     strip, lane = np.divmod(p, offset)
     step = np.where(strip & 1, along - 1 - q, q)
-    task: Ints = strip * offset * along + step * np.minimum(offset, across - strip * offset) + lane
-    return task % cores
+    task = strip * offset * along + step * np.minimum(offset, across - strip * offset) + lane
+    core: Ints = task % cores
+    return core
 
 
 def _core_in_windows(row: Ints, column: Ints, grid: Ints) -> Ints:
