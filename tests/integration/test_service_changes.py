@@ -1,0 +1,143 @@
+"""The service while things change under it: answers, the model, its workers, the database."""
+
+import multiprocessing
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+
+import sqlalchemy as sa
+
+from api.index import Index
+from db import Answer, Database, Measurement, Status, answers, calibrations, measurements
+from search_spaces import KERNELS, Problem, Target
+from tests.support.lookup_vectors import ANSWERS, SOC, store
+from tests.support.postgres import PASSWORD
+from tests.support.processes import wait_for
+from tests.support.service import demanded, metric, serving
+from tuner.cost_model import CostModel
+from tuner.cost_model.model import FORM
+from tuner.predictions import Models, predicted_answer
+
+ONE = ANSWERS["one"]
+
+
+def ask(http, m, n=1, k=1):
+    return http.get("/v1/tiling", params={"soc": "910b3", "kernel": "catlass.basic", "m": m, "n": n, "k": k})
+
+
+def basic(m, n=1, k=1):
+    return Target(SOC, KERNELS["catlass.basic"], Problem(m, n, k))
+
+
+def start_worker(http):
+    """Gives the process that serves misses."""
+    others = set(multiprocessing.active_children())
+    assert ask(http, 999).is_success
+    (worker,) = set(multiprocessing.active_children()) - others
+    return worker
+
+
+@contextmanager
+def paused(worker):
+    os.kill(worker.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(worker.pid, signal.SIGCONT)
+
+
+def test_new_results_replace_cached_ones_with_no_restart(db):
+    with serving(db) as http:
+        predicted = ask(http, 500, 512, 512).json()
+        assert predicted == ask(http, 500, 512, 512).json()
+
+        store(db, [ONE])
+        wait_for(lambda: metric(http, "answers") == 1)
+        assert ask(http, 500, 512, 512).json() == predicted
+        assert metric(http, "misses_solved") == 1, "a far problem's result changes nothing here"
+
+        store(db, [Answer(basic(512, 512, 512), predicted["tiling"], "measured", 9.0, None)])
+        wait_for(lambda: ask(http, 500, 512, 512).json()["source"] == "neighbour")
+        for time_us in (8.0, 7.0):
+            store(db, [Answer(basic(500, 512, 512), ONE.tiling, "measured", time_us, None)])
+            wait_for(lambda wanted=time_us: ask(http, 500, 512, 512).json()["time_us"] == wanted)
+
+
+def test_a_calibration_renews_predictions_but_not_to_a_tiling_that_failed(db):
+    shipped, target = CostModel(), basic(500, 512, 512)
+    store(db, [predicted_answer(shipped, target)])
+    fit = {name: value * 1.01 for name, value in asdict(shipped.parameters).items()}
+    with serving(db) as http:
+        before = ask(http, 70, 70, 70).json()
+        with db.write() as connection:
+            failed = predicted_answer(CostModel(type(shipped.parameters)(**fit)), target).tiling
+            crash = Measurement(SOC, target.kernel, target.problem, failed, "cold", None, Status.CRASH)
+            measurements.add(connection, [crash])
+            calibrations.save(connection, SOC.name, FORM, fit)
+        fitted = Models.load(db).for_soc(SOC)
+        expected = predicted_answer(fitted, basic(70, 70, 70)).to_json()
+        assert expected != before
+        wait_for(lambda: ask(http, 70, 70, 70).json() == expected)
+
+        def renewed():
+            with db.read() as connection:
+                return (answer := answers.get(connection, target)).model == fitted.version and answer
+
+        assert wait_for(renewed).tiling != failed
+
+
+def test_hits_go_on_and_misses_are_bounded_while_the_model_is_busy(db):
+    store(db, [ONE])
+    with serving(db, miss_queue=2, miss_cache=2) as http, ThreadPoolExecutor(3) as pool:
+        worker = start_worker(http)
+        with paused(worker):
+            waiting = [pool.submit(ask, http, m) for m in (100, 200, 200)]
+            wait_for(lambda: metric(http, "miss_queue") == 2)
+            refused = ask(http, 300)
+            assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
+            problems = [{"m": m, "n": 1, "k": 1} for m in (1, 300)]
+            hit, miss = http.post("/v1/tilings/batch", json={"soc": "910b3", "problems": problems}).json()[
+                "results"
+            ]
+            assert (hit, miss["error"]["status"]) == (ONE.to_json(), 429)
+            assert ask(http, 1).json() == ONE.to_json()
+        assert [reply.result().status_code for reply in waiting] == [200] * 3
+        assert metric(http, "miss_cache") == 2
+        wait_for(lambda: 300 in demanded(http))
+
+        worker.kill()
+        assert ask(http, 300).is_success, "a dead worker is replaced"
+
+
+def test_lookups_go_on_while_the_database_is_down(postgres, caplog):
+    with Database(postgres.new_database()) as db:
+        store(db, [ONE])
+        with serving(db) as http:
+            postgres.stop()
+            try:
+                wait_for(lambda: http.get("/healthz").json() == {"status": "ok", "database": "down"})
+                assert ask(http, 1).json() == ONE.to_json()
+                assert ask(http, 77).json()["source"] == "model"
+                assert http.get("/v1/snapshot?soc=910b3").is_success
+                listing = http.get("/v1/tilings")
+            finally:
+                postgres.start()
+            assert listing.status_code == 503
+            assert "cannot follow" in caplog.text
+            assert PASSWORD not in listing.text + caplog.text
+            store(db, [replace(ONE, time_us=1.5)])
+            wait_for(lambda: ask(http, 1).json()["time_us"] == 1.5)
+            wait_for(lambda: demanded(http) == {77: 1})
+
+
+def test_the_index_follows_a_database_back_to_a_backup(db):
+    store(db, [ONE])
+    store(db, [ANSWERS["tall"]])
+    index = Index(db)
+    with db.write() as connection:
+        connection.execute(sa.delete(answers.answers).filter_by(revision=2))
+        connection.execute(sa.update(answers.answer_clock).values(revision=1))
+    index.refresh()
+    assert [row.problem for row in index.stored.rows()] == ["1x1x1"]
