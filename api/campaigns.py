@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from api.context import AppContext, require_token
+from api.forms import MAX_PAGE
 from api.question import refuse_unknown
 from search_spaces import FieldError, InputError, Problem, get_soc
 from search_spaces.registry import DEFAULT_FAMILY
@@ -47,6 +48,13 @@ class NewCampaign(BaseModel):
     name: str = ""
 
 
+class Paging(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    limit: int = Field(50, ge=1, le=MAX_PAGE)
+    offset: int = Field(0, ge=0, lt=2**31)
+
+
 @dataclass(frozen=True)
 class CampaignDetail(CampaignStatus):
     skipped: list[Untuned]
@@ -54,7 +62,7 @@ class CampaignDetail(CampaignStatus):
 
 
 @dataclass(frozen=True)
-class CampaignPage:
+class CampaignList:
     items: list[CampaignStatus]
 
 
@@ -81,13 +89,9 @@ def start_campaign(body: NewCampaign, context: AppContext, response: Response) -
 
 
 @router.get("")
-def list_campaigns(
-    context: AppContext,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
-) -> CampaignPage:
+def list_campaigns(page: Annotated[Paging, Query()], context: AppContext) -> CampaignList:
     """Newest first."""
-    return CampaignPage(campaigns.list_campaigns(context.db, limit, offset))
+    return CampaignList(campaigns.list_campaigns(context.db, page.limit, page.offset))
 
 
 @router.get("/{id}", responses=_UNKNOWN)

@@ -29,10 +29,20 @@ WAIT_S = 2.0
 TARGET = 0.9
 
 
+def run(db: Database, sizes: range, trials: int) -> float:
+    """Seconds from `start` until the last problem ends."""
+    workload = Workload(tuple(Entry(Problem(m, 1024, 1024)) for m in sizes))
+    options = campaigns.CampaignOptions(runner="npu", budget=trials)
+    campaign = campaigns.start(db, workload, _fleet.SOC, "catlass.basic", options=options)
+    while (status := campaigns.status(db, campaign)).finished_at is None and status.workers:
+        time.sleep(1)
+    if status.finished_at is None or status.trials != len(sizes) * trials:
+        sys.exit(f"The campaign made {status.trials} measurements, not {len(sizes) * trials}.")
+    return status.finished_at - status.created_at
+
+
 def campaign_s(url: str, workers: int) -> float:
-    """From `start` until the last problem ends, with the workers already up."""
-    workload = Workload(tuple(Entry(Problem(256 * (1 + i), 1024, 1024)) for i in range(PROBLEMS)))
-    options = campaigns.CampaignOptions(runner="npu", budget=TRIALS)
+    """With the workers already up."""
     with (
         TemporaryDirectory() as folder,
         Database(url) as db,
@@ -40,14 +50,9 @@ def campaign_s(url: str, workers: int) -> float:
     ):
         fleet.add(workers)
         _processes.wait_for(lambda: len(campaigns.workers(db)) == workers)
-        campaign = campaigns.start(db, workload, _fleet.SOC, "catlass.basic", options=options)
-        while (status := campaigns.status(db, campaign)).finished_at is None:
-            if len(fleet.running()) < workers:
-                sys.exit(f"A worker died:\n{fleet.log()}")
-            time.sleep(1)
-    if status.trials != PROBLEMS * TRIALS:
-        sys.exit(f"The campaign made {status.trials} measurements, not {PROBLEMS * TRIALS}.")
-    return status.finished_at - status.created_at
+        # A worker's first search imports Optuna and scipy, which eight of them would queue for here.
+        run(db, range(1, workers + 1), 2)
+        return run(db, range(256, 256 * PROBLEMS + 1, 256), TRIALS)
 
 
 def main() -> None:

@@ -41,9 +41,9 @@ def take(connection: sa.Connection, row: sa.Row[Any], worker: str) -> int | None
     """Gives the number of this attempt, or None where the problem has ended or left its job."""
     is_new = sa.case((problems.c.worker == worker, 0), else_=1)
     update = sa.update(problems).where(*_same(row), _IS_OPEN).returning(problems.c.attempts)
-    return connection.scalar(
-        update.values(state="running", worker=worker, attempts=problems.c.attempts + is_new)
-    )
+    taken = update.values(state="running", worker=worker, attempts=problems.c.attempts + is_new)
+    attempt: int | None = connection.scalar(taken)
+    return attempt
 
 
 def holds(connection: sa.Connection, row: sa.Row[Any], worker: str) -> bool:

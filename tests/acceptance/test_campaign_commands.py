@@ -5,9 +5,12 @@ import csv
 import pytest
 
 from db import answers, measurements, usage
-from search_spaces import get_soc
+from search_spaces import Problem, get_soc
+from tests.support.fleet import Fleet
+from tests.support.npu import needs_stand_ins, npu_environment
 from tests.support.processes import wait_for
 from tuner import campaigns
+from tuner.workloads import Entry, Workload
 
 QUICK = {"TILEWRIGHT_HEARTBEAT": 0.1}
 SOC = get_soc("910b3")
@@ -63,17 +66,7 @@ def test_recorded_timings_come_from_the_campaign_or_from_the_worker(cli, db, hol
             rows.writerow([SOC.name, "catlass.basic", 256, 256, 256, *[tile, 128, 64] * 2, time_us])
     replay = {"campaign": (), "worker": (), holder: ("--replay", path)}
 
-    cli(
-        "campaign",
-        "start",
-        "256x256x256",
-        "64x64x64",
-        "--soc",
-        "910b3",
-        "--runner",
-        "replay",
-        *replay["campaign"],
-    )
+    cli("campaign", "start", "256x256x256", "64x64x64", "--soc=910b3", "--runner=replay", *replay["campaign"])
     if holder == "campaign":
         path.unlink()
     with cli.background("worker", "--soc", "910b3", "--runner", "replay", *replay["worker"], **QUICK):
@@ -85,4 +78,40 @@ def test_recorded_timings_come_from_the_campaign_or_from_the_worker(cli, db, hol
     assert unmeasured.problem.startswith("64x64x64") and "timings.csv has no rows" in unmeasured.reason
     with db.read() as connection:
         assert len(list(measurements.of_soc(connection, SOC))) == 3
-        assert [answer.time_us for answer in answers.of_soc(connection, SOC, source="measured")] == [10]
+        assert [a.time_us for a in answers.of_soc(connection, SOC, source="measured", l2="cold")] == [10]
+
+
+@needs_stand_ins
+def test_an_npu_worker_serves_its_own_soc_and_is_preferred_to_a_model_worker(cli, db):
+    device = npu_environment(cli.folder, faults=False)
+    with (
+        cli.background("worker", "--runner", "model", **QUICK),
+        cli.background("worker", "--runner", "npu", log="npu.log", **QUICK, **device) as worker,
+    ):
+        wait_for(lambda: worker.poll() is not None or len(campaigns.workers(db)) == 2)
+        served = {(w.runner, w.soc, w.device) for w in campaigns.workers(db)}
+        assert served == {("model", None, None), ("npu", SOC.name, 0)}
+        workload, options = Workload((Entry(Problem(24, 40, 64)),)), campaigns.CampaignOptions(budget=2)
+        for soc in (SOC, get_soc("910b4")):
+            wait_until_finished(db, campaigns.start(db, workload, soc, "catlass.basic", options=options))
+        worker.terminate()
+        assert worker.wait() == 0
+    ended = [(c.soc, c.runner, c.measured) for c in campaigns.list_campaigns(db)]
+    assert ended == [("Ascend910B4", "model", 0), (SOC.name, "npu", 1)]
+
+
+def test_a_survivor_takes_over_on_sqlite_too(db, tmp_path):
+    workload = Workload(tuple(Entry(Problem(m, 256, 256)) for m in (300, 200, 100)))
+    campaign = campaigns.start(
+        db, workload, SOC, "catlass.basic", options=campaigns.CampaignOptions(budget=5)
+    )
+    with Fleet(tmp_path, db.name) as fleet:
+        fleet.order("hold", 300)
+        fleet.add(2)
+        [victim] = wait_for(lambda: fleet.held(300))
+        victim.kill()
+        victim.wait()
+        fleet.lift("hold", 300)
+        wait_until_finished(db, campaign)
+    with db.read() as connection:
+        assert len(list(measurements.of_soc(connection, SOC))) == len(fleet.journal()) == 15

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from db import Database, answers, measurements
+from db.campaigns import in_state
 from db.usage import Usage
 from search_spaces import Problem
 from tests.support.fleet import HELD_AT, LOST_AFTER_S, SOC, Fleet
@@ -15,6 +16,7 @@ from tests.support.processes import wait_for
 from tuner import campaigns
 from tuner.campaigns import CampaignOptions
 from tuner.campaigns.attempt import MAX_ATTEMPTS
+from tuner.campaigns.dispatch import BATCH
 from tuner.workloads import Entry, Workload
 
 BUDGET = 6
@@ -35,7 +37,7 @@ def lab(server, tmp_path_factory):
     url = server.new_database()
     with Database(url) as db, Fleet(tmp_path_factory.mktemp("fleet"), url) as fleet:
         yield db, fleet
-        assert PASSWORD not in fleet.log()
+        assert PASSWORD not in fleet.log() and "Traceback" not in fleet.log()
 
 
 @pytest.fixture
@@ -216,6 +218,29 @@ def test_an_error_fails_one_problem_and_resume_tries_it_again(db, fleet):
     assert_whole(db, fleet, sizes)
 
 
+def test_problems_that_need_only_the_model_travel_in_batches(db, fleet):
+    refused = range(1, BATCH + 3)
+    for m in refused:
+        fleet.order("refuse", m)
+    campaign = start(db, [1550, *refused])
+    status = finish(db, campaign)
+    assert (status.done, status.measured) == (BATCH + 3, 1)
+    assert all("told to refuse" in item.reason for item in campaigns.unmeasured(db, campaign))
+    with db.read() as connection:
+        sizes = Counter(row.job for row in in_state(connection, "done", campaign=campaign))
+    assert list(sizes.values()) == [1, BATCH, 2]
+
+
+def test_a_worker_whose_device_breaks_leaves_and_fails_nothing(db, fleet):
+    fleet.order("break", 1580)
+    campaign = start(db, [1580])
+    [broken] = wait_for(lambda: fleet.held(1580))
+    assert broken.wait() == 2
+    assert "error: the stand-in has left the bus" in fleet.log()
+    assert finish(db, campaign).done == 1
+    assert_whole(db, fleet, [1580])
+
+
 def test_sigterm_hands_the_problem_on_and_loses_no_result(db, fleet):
     fleet.order("hold", 1600)
     campaign = start(db, [1600])
@@ -229,6 +254,15 @@ def test_sigterm_hands_the_problem_on_and_loses_no_result(db, fleet):
     assert finish(db, campaign).done == 1
     assert_whole(db, fleet, [1600])
     assert sum(entry["pid"] == leaver.pid and entry["m"] == 1600 for entry in fleet.journal()) == HELD_AT
+
+
+def test_jobs_are_json_and_never_pickled(db, fleet):
+    finish(db, start(db, [1650]))
+    with db.read() as connection:
+        forms = connection.exec_driver_sql("SELECT DISTINCT serialization FROM dbos.workflow_status")
+        assert list(forms.scalars()) == ["portable_json"]
+        results = connection.exec_driver_sql("SELECT output FROM dbos.operation_outputs")
+        assert set(results.scalars()) <= {"true", "false"}
 
 
 def test_a_problem_that_kills_every_worker_fails_alone(db, fleet):

@@ -130,7 +130,7 @@ def test_a_worker_is_alive_until_it_stops_or_falls_silent(any_db):
         for each, patience_s in ((idle, 600), (busy, 600), (lost, 0), (stopped, 600)):
             workers.beat(connection, each, patience_s, stopped=each is stopped)
     take(any_db, campaign, 1, "busy")
-    assert [(w.state, w.problem) for w in campaigns.workers(any_db)] == [
+    assert sorted((w.state, w.problem) for w in campaigns.workers(any_db)) == [
         ("busy", "1x256x256 fp16 NN"),
         ("idle", None),
         ("lost", None),

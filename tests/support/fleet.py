@@ -14,6 +14,7 @@ from pathlib import Path
 from db import Database, Measurement, answers
 from search_spaces import get_soc
 from tuner.runners import Runner
+from tuner.runners.npu.device import DeviceError
 
 ROOT = Path(__file__).resolve().parents[2]
 SOC = get_soc("Ascend910B3")
@@ -26,7 +27,8 @@ class StandInDevice(Runner):
     """Waits as a device does. A file named for an order and a problem's M changes what it does there:
 
     `hold-M` waits while the file is there, `poison-M` kills the worker, `raise-M` raises an error,
-    `refuse-M` leaves the problem to the model, and `freeze-M` pauses one worker while it locks the answers.
+    `refuse-M` leaves the problem to the model, `break-M` breaks one worker's device, and `freeze-M`
+    pauses one worker while it locks the answers.
     """
 
     name = "npu"
@@ -47,6 +49,9 @@ class StandInDevice(Runner):
             self.counts[m] += 1
             if self.ordered("poison", target):
                 os.kill(os.getpid(), signal.SIGKILL)
+            if self.ordered("break", target):
+                (self.folder / f"break-{m}").rename(self.folder / f"held-{m}-{os.getpid()}")
+                raise DeviceError("the stand-in has left the bus")
             if self.ordered("freeze", target):
                 (self.folder / f"freeze-{m}").rename(self.folder / f"held-{m}-{os.getpid()}")
                 with self.db.write() as connection:

@@ -14,6 +14,7 @@ from tuner.wording import problem_text
 
 _LARGEST_ID = 2**31 - 1
 _LISTED_FOR_S = 24 * 3600
+_GONE_LISTED = 20
 
 
 class UnknownCampaign(FieldError):
@@ -100,13 +101,15 @@ def unmeasured(db: Database, campaign: int) -> list[Untuned]:
 
 
 def workers(db: Database) -> list[WorkerStatus]:
-    """Those heard from in the last day, the live ones first."""
+    """The live ones, then the latest of those that went in the last day."""
     with db.read() as connection:
         now = heartbeats.now(connection)
         rows = heartbeats.heard_since(connection, now - _LISTED_FOR_S)
         held = {row.worker: row for row in campaigns.in_state(connection, "running")}
     found = [_worker(row, held.get(row.id), now) for row in rows]
-    return sorted(found, key=lambda worker: worker.state in ("lost", "stopped"))
+    gone = [worker for worker in found if worker.state in ("lost", "stopped")]
+    latest = sorted(gone, key=lambda worker: worker.silent_s)[:_GONE_LISTED]
+    return [worker for worker in found if worker.state in ("idle", "busy")] + latest
 
 
 def find(connection: Connection, campaign: int) -> Row[Any]:

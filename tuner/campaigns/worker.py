@@ -43,12 +43,12 @@ def serve(
     leaving = _leave_on_signal()
     host = socket.gethostname()
     name = f"{host}-{os.getpid()}-{secrets.token_hex(2)}"
-    me = Member(name, host, runner.name, soc and soc.name, device, runner.toolchain)
+    me = Member(name, host, runner.name, soc.name if soc else None, device, runner.toolchain)
     migrate(db)
     _limit_idle_transactions(db, periods.lost_after_s)
     queues = Queues(db, me.id, me.runner, periods.lost_after_s)
     with Heartbeat(db, me, periods) as heartbeat, closing(queues):
-        queues.listen([soc.name] if soc else SOCS)
+        queues.listen([me.soc] if me.soc else SOCS)
         on_ready(me)
         code = _Worker(db, me, Runners(db, runner), queues, heartbeat, periods.heartbeat_s, leaving).run()
     runner.close()
