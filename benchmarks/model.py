@@ -101,7 +101,8 @@ def main() -> None:
         ratios = [run[after] / run[before] for run in runs]
         print(
             f"  {problem_text(timings.samples[before].target.problem)}: measured "
-            f"{timings.time_us[after] / timings.time_us[before]:.2f}, predicted {min(ratios):.2f} to {max(ratios):.2f}"
+            f"{timings.time_us[after] / timings.time_us[before]:.2f}, "
+            f"predicted {min(ratios):.2f} to {max(ratios):.2f}"
         )
 
 

@@ -105,7 +105,8 @@ def main() -> None:
     )
     (few_s, _), (many_s, many_mb) = tune(FEW_PROBLEMS), tune(10 * FEW_PROBLEMS)
     print(
-        f"\n`tune` on {usable_cores()} cores: {FEW_PROBLEMS} problems in {few_s:.1f} s, ten times as many in {many_s:.1f} s."
+        f"\n`tune` on {usable_cores()} cores: {FEW_PROBLEMS} problems in {few_s:.1f} s, "
+        f"ten times as many in {many_s:.1f} s."
     )
     print(f"That is {many_s / few_s:.1f} times as long (target 11), in {many_mb:.0f} MB (target 500).")
 

@@ -168,7 +168,8 @@ class Schedule:
     def longest_k(self) -> Ints:
         """The K of the longest slice."""
         units = ceil_div(ceil_div(self.problem.k, self.split_unit), self.split_k)
-        return np.minimum(units * self.split_unit, self.problem.k)
+        longest: Ints = np.minimum(units * self.split_unit, self.problem.k)
+        return longest
 
     def buffer_bytes(self) -> dict[str, Floats]:
         """What the tiles take of `l1`, `l0a`, `l0b` and `l0c`, without bias and scales."""

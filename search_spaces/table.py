@@ -35,7 +35,8 @@ def round_up(a: Any, b: Any) -> Any:
 
 def floor_pow2(values: ArrayLike) -> Ints:
     """The largest power of two that is no greater, and 1 below that."""
-    return np.int64(1) << (np.frexp(np.maximum(values, 1))[1] - 1)
+    powers: Ints = np.int64(1) << (np.frexp(np.maximum(values, 1))[1] - 1)
+    return powers
 
 
 def ragged_range(counts: Ints) -> tuple[Ints, Ints]:

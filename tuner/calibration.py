@@ -23,7 +23,7 @@ _MOST_SAMPLES = 20_000
 
 @dataclass(frozen=True)
 class Calibration:
-    """Errors are the mean of |ln(predicted / measured)|, each problem held out of the fit that predicts it."""
+    """Errors are means of |ln(predicted / measured)|, each problem held out of the fit that predicts it."""
 
     soc: str
     problems: int

@@ -48,7 +48,7 @@ def tune(
     work = plan(workload.read(sources), soc, target.kernel, target.policy)
     skipped = [f"{each.name} ({each.calls} calls): {each.reason}" for each in work.skipped]
     if not work.jobs:
-        raise InputError("nothing to tune" + "".join(f"\n  {line}" for line in skipped))
+        raise InputError("nothing to tune: " + "\n  ".join(skipped or ["the workload holds no matmul"]))
     results = []
     with open_runner(running.options, soc) as runner, Database(db) as database:
         note(

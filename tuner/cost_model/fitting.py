@@ -101,7 +101,7 @@ def fit(timings: Timings, prior: Parameters, pull: float, used: Bools | None = N
         softened = errors * np.sqrt(2 * weight / (1 + np.hypot(1, errors / _NOISE)))
         return np.concatenate([softened.ravel(), 0.1 * np.sqrt(pull) * (logs - start)])
 
-    found = least_squares(residuals, start, bounds=(_LOW, _HIGH), ftol=1e-4, max_nfev=40, diff_step=1e-3)
+    found = least_squares(residuals, start, bounds=(_LOW, _HIGH), ftol=1e-4, max_nfev=40)
     return Parameters(*(float(f"{value:.4g}") for value in np.exp(found.x)))
 
 

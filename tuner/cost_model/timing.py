@@ -142,4 +142,5 @@ def _slowest_at_best(w: Work, task: Floats) -> Floats:
     waves = np.ceil(count / cores)
     saved = (count * task[0] - total) / (count - (waves - 1) * cores)
     whole_tasks = np.maximum(waves * task[0] - saved, task[0])
-    return np.maximum(total / cores, whole_tasks * (1 - w.streamed))
+    slowest: Floats = np.maximum(total / cores, whole_tasks * (1 - w.streamed))
+    return slowest

@@ -113,7 +113,7 @@ def count_loads(s: Schedule, soc: Soc, shapes: TaskShapes) -> Loads:
         first_share=np.minimum(l1_k / k, 1) / blocks,
         single=2 - np.minimum(pair(s.l1a_buffers, s.l1b_buffers), 2),
         misalignment=np.log2(np.maximum(_FAST_ALIGNMENT / alignment, 1)),
-        straddles=(row_bytes > alignment) * 1.0,
+        straddles=np.where(row_bytes > alignment, 1.0, 0.0),
         line_waste=1 + partial * (LINE_BYTES - np.minimum(alignment, row_bytes)) / row_bytes,
         conflict=np.log2(np.maximum(_alignment(stride_bytes, most=2**16) / _CONFLICT_FREE_STRIDE, 1))
         * strided,
@@ -139,7 +139,7 @@ def count_stores(s: Schedule, shapes: TaskShapes) -> Stores:
         bytes=rows * columns * (shapes.flushes * element),
         rows=rows * pieces(columns, s.l0_n) * (shapes.flushes * in_rows),
         misalignment=np.sqrt(np.log2(LINE_BYTES / alignment) / 4) * in_rows,
-        single=(s.l0c_buffers < 2) * 1.0,
+        single=np.where(s.l0c_buffers < 2, 1.0, 0.0),
         unit_flag=s.unit_flag,
         output_bytes=float(p.batch * p.m * p.n * p.out_bytes),
     )
@@ -156,10 +156,8 @@ def count_passes(s: Schedule, soc: Soc, shapes: TaskShapes, loads: Loads) -> Pas
         accumulators = np.where(streamed, (cut > 0) * (wave + tile * cut), accumulators)
         slices = np.where(streamed, (cut > 0) * pieces(s.cores, np.maximum(cut, 1)), slices)
 
-    def by_finish(
-        *, reduce: ArrayLike, reduce_each: ArrayLike, cast: ArrayLike, dequantise: ArrayLike
-    ) -> Floats:
-        chosen: Floats = np.choose(s.finish, (0.0, reduce, reduce_each, cast, dequantise))
+    def by_finish(*, reduce: Floats, reduce_each: Floats, cast: Floats, dequantise: Floats) -> Floats:
+        chosen: Floats = np.choose(s.finish, [np.zeros(len(s)), reduce, reduce_each, cast, dequantise])
         return chosen
 
     padded_bytes = (loads.operand_bytes * loads.padded).sum(axis=(0, 1))
@@ -171,7 +169,7 @@ def count_passes(s: Schedule, soc: Soc, shapes: TaskShapes, loads: Loads) -> Pas
         after_bytes=2 * padded_output
         + by_finish(reduce=accumulators, reduce_each=wave, cast=last_block, dequantise=tile * s.cores),
         slices_summed=slices * ((s.finish == Finish.REDUCE) | (s.finish == Finish.REDUCE_EACH)),
-        vector_cores=s.cores * (soc.vector_cores / soc.cube_cores),
+        vector_cores=s.cores * soc.vector_cores / soc.cube_cores,
         mixed=s.mixed,
         workspace_bytes=padded_bytes
         + padded_output

@@ -1,9 +1,12 @@
 """What all exports share."""
 
 import os
+import re
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
+
+_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -32,4 +35,5 @@ def write_atomically(path: Path, text: str) -> None:
 
 def spreadsheet_text(text: str) -> str:
     """A user's text as a CSV cell that no spreadsheet will run as a formula."""
-    return f"'{text}" if text.lstrip("' ").startswith(("=", "+", "-", "@", "\t", "\r")) else text
+    risky = text.lstrip("' ").startswith(("=", "+", "-", "@", "\t", "\r")) and not _NUMBER.fullmatch(text)
+    return f"'{text}" if risky else text

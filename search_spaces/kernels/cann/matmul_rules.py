@@ -46,7 +46,8 @@ def _covers_output(p: Problem, soc: Soc, t: Table) -> Bools:
 
 def _covers_k(p: Problem, soc: Soc, t: Table) -> Bools:
     splits: Bools = t.tilingEnable % 10 >= Template.SINGLE_CORE_SPLIT
-    return np.logical_or(splits, t.singleCoreK == p.k)
+    covered: Bools = np.logical_or(splits, t.singleCoreK == p.k)
+    return covered
 
 
 def _windows_exist(p: Problem, soc: Soc, t: Table) -> Bools:
@@ -72,7 +73,8 @@ def _resident(p: Problem, soc: Soc, t: Table) -> Bools:
 def _one_atomic_wave(p: Problem, soc: Soc, t: Table) -> Bools:
     tasks = 1.0 * ceil_div(p.m, t.singleCoreM) * ceil_div(p.n, t.singleCoreN) * ceil_div(p.k, t.singleCoreK)
     fits = (tasks <= t.usedCoreNum) & (p.trans_b and not p.trans_a)
-    return np.logical_or(fits, template(t) != Template.ATOMIC_SPLIT)
+    holds: Bools = np.logical_or(fits, template(t) != Template.ATOMIC_SPLIT)
+    return holds
 
 
 RULES = (

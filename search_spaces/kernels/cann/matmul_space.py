@@ -55,7 +55,8 @@ def _base_tiles(p: Problem, soc: Soc, t: Table) -> Table:
 
 def _deepest_base_k(p: Problem, soc: Soc, t: Table) -> Ints:
     fits = np.minimum(soc.l0a_bytes // t.baseM, soc.l0b_bytes // t.baseN) // int(2 * p.in_bytes)
-    return np.minimum(fits, round_up(p.k, FRACTAL_ROWS))
+    deepest: Ints = np.minimum(fits, round_up(p.k, FRACTAL_ROWS))
+    return deepest
 
 
 def _with_steps(t: Table, step_a: Ints, step_b: Ints) -> Table:

@@ -32,7 +32,8 @@ def tile_grid(p: Problem, t: Table) -> tuple[Ints, Ints]:
 
 def task_count(p: Problem, t: Table) -> Ints:
     tiles_m, tiles_n = tile_grid(p, t)
-    return tiles_m * tiles_n * t.split_k * p.batch * p.loaded_groups
+    count: Ints = tiles_m * tiles_n * t.split_k * p.batch * p.loaded_groups
+    return count
 
 
 def depth_limits(p: Problem, soc: Soc, t: Table) -> tuple[Ints, Ints]:

@@ -1,0 +1,65 @@
+from dataclasses import replace
+
+import pytest
+
+from db import Measurement, answers, measurements
+from search_spaces import Problem, Target, get_kernel, get_soc
+from tuner.calibration import calibrate
+from tuner.cost_model import CostModel, shortlist
+from tuner.lookup import lookup
+from tuner.predictions import Models, predicted_answer
+
+SOC = get_soc("910b3")
+SHIPPED = CostModel()
+SLOW_MEMORY = CostModel(replace(SHIPPED.parameters, miss_rate=35, memory_efficiency=0.55))
+SHAPES = [(16, 4096, 4096), (64, 2048, 7168), (1, 8192, 1024), (256, 1024, 4096), (128, 6144, 2048)]
+
+
+def target(shape, soc=SOC):
+    return Target(soc, get_kernel("catlass.basic"), Problem(*shape))
+
+
+def record(db, device, shapes=SHAPES):
+    """Stores the timings of a made-up device that behaves as the given model."""
+    rows = []
+    for t in map(target, shapes):
+        table = shortlist(SHIPPED, t)[0].take(slice(0, 600, 60))
+        for tiling, time_us in zip(table, device.predict(t, table).tolist(), strict=True):
+            rows.append(Measurement(SOC, t.kernel, t.problem, tiling, "cold", time_us))
+    with db.write() as connection:
+        measurements.add(connection, rows)
+
+
+def test_a_better_fit_is_kept_for_that_soc_and_old_answers_are_redone(any_db):
+    unseen, limited = target((32, 5120, 5120)), target((32, 5120, 5120), SOC.limited(8))
+    with any_db.write() as connection:
+        answers.save(connection, [predicted_answer(SHIPPED, t) for t in (unseen, limited)])
+    record(any_db, SLOW_MEMORY)
+    result = calibrate(any_db, SOC)
+    assert (result.problems, result.timings, result.kept, result.recomputed) == (5, 50, True, 2)
+    assert result.error_after < result.error_before / 4
+    models = Models.load(any_db)
+    assert models.for_soc(get_soc("910b2")) == SHIPPED
+    with any_db.read() as connection:
+        stored = answers.get(connection, unseen)
+    assert stored.model == models.for_soc(SOC).version != SHIPPED.version
+    assert stored.time_us == pytest.approx(SLOW_MEMORY.predict_one(unseen, stored.tiling), rel=0.05)
+
+
+def test_a_fit_that_is_no_better_is_dropped(db):
+    record(db, SHIPPED)
+    assert not calibrate(db, SOC).kept
+    assert Models.load(db).for_soc(SOC) == SHIPPED
+
+
+def test_too_few_problems_are_not_fitted(db, cli):
+    record(db, SLOW_MEMORY, SHAPES[:2])
+    assert "needs 3 problems" in cli("calibrate").stdout
+    assert Models.load(db).for_soc(SOC) == SHIPPED
+
+
+def test_an_answer_of_an_older_model_is_not_served(db):
+    t = target(SHAPES[0])
+    with db.write() as connection:
+        answers.save(connection, [replace(predicted_answer(SHIPPED, t), time_us=1.0, model="0-old")])
+    assert lookup(db, [t]) == predicted_answer(SHIPPED, t)
