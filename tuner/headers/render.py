@@ -27,7 +27,7 @@ TRAITS = {
     "ib_share": "IbShare",
     "intra_block": "bool",
 }
-"""A problem's fields other than its sizes, each with its C++ type. They are packed four bits apart."""
+"""A problem's fields other than its sizes, each with its C++ type. Up to 16 of them pack into one number."""
 _MULTIPLIERS = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0xD6E8FEB86659FD93)
 _SLOTS_PER_ENTRY = 4
 
@@ -100,14 +100,15 @@ def _key(p: Problem, m: int, n: int, k: int) -> _Key:
         int(getattr(p, name)) if kind == "bool" else ENUMS[kind].index(getattr(p, name))
         for name, kind in TRAITS.items()
     )
-    return sum(code << 4 * place for place, code in enumerate(codes)), m, n, k, p.batch, p.groups
+    traits = sum(code << place % 8 * 8 + place // 8 * 4 for place, code in enumerate(codes))
+    return traits, m, n, k, p.batch, p.groups
 
 
 def _slots(keys: list[_Key], bits: int) -> list[int]:
     """Open addressing. A slot holds an entry's number from 1, and 0 where it is free."""
     slots = [0] * (1 << bits)
     for number, (traits, m, n, k, batch, groups) in enumerate(keys, 1):
-        words = (m + (n << 32), k + (batch << 32), traits + (groups << 52))
+        words = (m + (n << 32), k + (batch << 32), traits + (groups << 44))
         mixed = sum(word * factor for word, factor in zip(words, _MULTIPLIERS, strict=False)) % 2**64
         slot = ((mixed ^ mixed >> 32) * _MULTIPLIERS[-1]) % 2**64 >> 64 - bits
         while slots[slot]:
