@@ -1,31 +1,44 @@
 PYTHON ?= python3
+# With EXTRAS=dev,torch the tests that need PyTorch run too. It is a large download.
+EXTRAS ?= dev
+# The host that the wheelhouse is for: x86_64 or aarch64, and its Python.
+ARCH ?= $(shell uname -m)
+PYTHON_VERSION ?= $(shell $(PYTHON) -c 'import sys; print(*sys.version_info[:2], sep=".")')
+WHEELHOUSE ?= wheelhouse
+
 BIN := .venv/bin
-# The constraints pin every version. Without a torch already there, the pin decides which build is taken.
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/python -m pip --quiet
+PINNED := --constraint constraints.txt
+PLATFORMS := $(foreach tag,2014 _2_17 _2_24 _2_26 _2_27 _2_28,--platform manylinux$(tag)_$(ARCH))
 
 .PHONY: install demo test lint wheelhouse
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tilewright needs Python 3.11 or later")'
-	$(PYTHON) -m venv .venv
-	$(PIP) --editable .
-	touch $@
-
-.venv/installed-dev: .venv/installed
-	$(PIP) --editable '.[dev,torch]'
-	touch $@
-
-demo: install
+demo: .venv/installed
 	$(BIN)/tilewright tune examples/llama3_8b.csv --soc Ascend910B3
 	$(BIN)/tilewright serve
 
-test: .venv/installed-dev
+test: .venv/installed-$(EXTRAS)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-lint: .venv/installed-dev
+lint: .venv/installed-$(EXTRAS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheelhouse: .venv/installed
+	$(PIP) wheel --no-deps --wheel-dir "$(WHEELHOUSE)" . clients/python/
+	$(PIP) download $(PINNED) --only-binary :all: $(PLATFORMS) --python-version $(PYTHON_VERSION) \
+		--dest "$(WHEELHOUSE)" '.[postgres]'
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Tilewright needs Python 3.11 or later")'
+	$(PYTHON) -m venv .venv
+	$(PIP) install $(PINNED) --editable .
+	@touch $@
+
+.venv/installed-%: .venv/installed
+	$(PIP) install $(PINNED) --editable '.[$*]'
+	@touch $@

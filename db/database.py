@@ -13,6 +13,11 @@ from db import migrations
 from search_spaces import FieldError
 
 BUSY_SECONDS = 60
+_HINTS = {
+    sqlite3.SQLITE_CANTOPEN: ": its folder must exist and be writable",
+    sqlite3.SQLITE_READONLY: ": the file and its folder must be writable",
+    sqlite3.SQLITE_IOERR: ": is the disk full?",
+}
 
 
 class DatabaseError(Exception):
@@ -69,7 +74,9 @@ class Database:
             yield
         except DBAPIError as error:
             reason = str(error.orig).strip().partition("\n")[0]
-            raise DatabaseError(f"database {self.name}: {reason}") from error
+            raise DatabaseError(
+                f"database {self.name}: {reason}{_HINTS.get(_sqlite_code(error), '')}"
+            ) from error
 
     def _prepare(self) -> None:
         with self.read() as connection:
@@ -94,10 +101,14 @@ class Database:
                     connection.exec_driver_sql("PRAGMA journal_mode=WAL")
                     return
                 except OperationalError as error:
-                    busy = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+                    busy = _sqlite_code(error) == sqlite3.SQLITE_BUSY
                     if not busy or time.monotonic() > deadline:
                         raise
                     time.sleep(0.02)
+
+
+def _sqlite_code(error: DBAPIError) -> int:
+    return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
 
 
 def _url(location: str) -> URL:

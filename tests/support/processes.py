@@ -66,16 +66,16 @@ class Cli:
             self.background("serve", "--port", port, *args, log="serve.log", **env) as process,
             httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client,
         ):
-
-            def healthy():
-                assert process.poll() is None, (self.folder / "serve.log").read_text()
-                try:
-                    return client.get("/healthz").is_success
-                except httpx.TransportError:
-                    return False
-
-            wait_for(healthy)
+            wait_for(lambda: process.poll() is not None or is_healthy(client))
+            assert process.poll() is None, (self.folder / "serve.log").read_text()
             yield client
+
+
+def is_healthy(client):
+    try:
+        return client.get("/healthz").is_success
+    except httpx.TransportError:
+        return False
 
 
 def free_port():
