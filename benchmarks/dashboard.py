@@ -1,6 +1,7 @@
 """The table page over 1,000 and 100,000 answers, and the problem page over few and very many tiles.
 
-The answers are made up: only their number and their spread matter here.
+The answers are made up: only their number and their spread matter here. Times are the CPU time of a whole
+request, with the service in this process.
 """
 
 import random
@@ -21,11 +22,14 @@ from rich.table import Table
 from api.app import create_app
 from api.dashboard.standings import Follower
 from db import Answer, Database, answers, usage
+from db.answers import Source
 from search_spaces import Problem, Target, get_kernel, get_soc
+from tuner.cost_model import CostModel
 
 FEW, MANY = 1_000, 100_000
 TARGET = 2.0
 _REPEATS = 31
+_MODEL = CostModel()
 _SOC = get_soc("Ascend910B3")
 _KERNELS = [get_kernel(name) for name in ("catlass.basic", "catlass.optimized")]
 _VIEWS = {
@@ -43,9 +47,9 @@ class Site:
     client: TestClient
 
     def page_ms(self, path: str) -> float:
-        started = time.perf_counter()
+        started = time.process_time()
         self.client.get(path).raise_for_status()
-        return 1e3 * (time.perf_counter() - started)
+        return 1e3 * (time.process_time() - started)
 
     def after_a_write_ms(self, rng: random.Random) -> float:
         with self.db.write() as connection:
@@ -58,10 +62,8 @@ def _answer(rng: random.Random) -> Answer:
     problem = Problem(m, n, k, dtype=rng.choice(["fp16", "bf16"]), trans_b=rng.random() < 0.5)
     target = Target(_SOC, rng.choice(_KERNELS), problem)
     time_us = 3 + max(_SOC.peak_us(problem), _SOC.memory_us(problem)) * rng.uniform(1.05, 2.5)
-    measured = rng.random() < 0.3
-    return Answer(
-        target, target.stock(), "measured" if measured else "model", time_us, time_us * rng.uniform(1, 2)
-    )
+    source: Source = "measured" if rng.random() < 0.3 else "model"
+    return Answer(target, target.stock(), source, time_us, time_us * rng.uniform(1, 2), model=_MODEL.version)
 
 
 @contextmanager
@@ -105,6 +107,7 @@ def main() -> None:
     table = Table("Table page", f"{FEW:,} answers", f"{MANY:,} answers", "Ratio", "Target")
     tiles = Table("Problem page", "Tiles of 128x256", "Time")
     with TemporaryDirectory() as folder, _site(Path(folder), FEW) as few, _site(Path(folder), MANY) as many:
+        start_up = _start_up(many.db)
         cases = {name: partial(Site.page_ms, path=path) for name, path in _VIEWS.items()}
         cases["first page after a write"] = partial(Site.after_a_write_ms, rng=random.Random(0))
         for name, case in cases.items():
@@ -116,7 +119,7 @@ def main() -> None:
             path = f"/problem?soc={_SOC.name}&kernel=catlass.basic&shape={side}x{side}x4096"
             (page_ms,) = _medians(partial(few.page_ms, path), repeats=3)
             tiles.add_row(f"{side}x{side}x4096", f"{side * side // (128 * 256):,}", f"{page_ms:.0f} ms")
-        rich.print(table, _start_up(many.db), tiles)
+        rich.print(table, start_up, tiles)
 
 
 if __name__ == "__main__":

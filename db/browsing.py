@@ -44,8 +44,10 @@ def _used(row: sa.Row[Any]) -> UsedAnswer:
 
 def changed_since(connection: sa.Connection, revision: int) -> Iterator[Sequence[sa.Row[Any]]]:
     """In batches, without their tilings. A write of a problem's usage counts as a change of its answers."""
-    columns = (column for column in answers.c if column.name not in ("tiling", "model", "toolchain"))
-    query = sa.select(*columns, _CALLS).select_from(_WITH_USAGE).where(answers.c.revision > revision)
+    key = answers.c["soc", "problem", "kernel", "l2"]
+    facts = answers.c["m", "n", "k", "active_groups", "source", "stale", "time_us", "stock_us"]
+    query = sa.select(*key, *facts, _CALLS, answers.c.revision).select_from(_WITH_USAGE)
+    query = query.where(answers.c.revision > revision)
     return connection.execute(query.execution_options(yield_per=2000)).partitions()
 
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from sqlalchemy import Row
 
 from db import Database, browsing
-from db.answers import TIERS, problem_of
-from search_spaces import KERNELS
+from db.answers import TIERS
+from search_spaces import KERNELS, Problem
 from search_spaces.soc import soc_from_key
 from search_spaces.table import Bools, Ints
 
@@ -85,18 +85,29 @@ class Follower:
             return self._standings
 
     def _numbers(self, row: Row[Any]) -> tuple[float, ...]:
-        soc, problem = _soc(row.soc), problem_of(row)
-        contest = hash((row.soc, row.problem, row.l2))
-        words = row.soc, row.l2, row.dtype, row.problem.removeprefix(problem.shape)
+        soc_key, key, kernel, l2, m, n, k, active_groups, source, stale, time_us, stock_us, calls, _ = row
+        variant = key.removeprefix(f"{m}x{n}x{k}")
+        soc, problem = _soc(soc_key), Problem(m, n, k, active_groups=active_groups, **_fields(variant))
+        contest = hash((soc_key, key, l2))
         return (
-            hash((contest, row.kernel)),
+            hash((contest, kernel)),
             contest,
-            *(self._codes.setdefault(word, len(self._codes)) for word in words),
-            *(problem.m, problem.n, problem.k),
-            KERNEL_NAMES.index(row.kernel),
-            TIERS.index("stale" if row.stale else row.source),
-            *(row.time_us, row.stock_us or 0.0, row.calls, soc.peak_us(problem), soc.memory_us(problem)),
+            *[
+                self._codes.setdefault(word, len(self._codes))
+                for word in (soc_key, l2, problem.dtype, variant)
+            ],
+            *(m, n, k),
+            KERNEL_NAMES.index(kernel),
+            TIERS.index("stale" if stale else source),
+            *(time_us, stock_us or 0.0, calls, soc.peak_us(problem), soc.memory_us(problem)),
         )
+
+
+@lru_cache(maxsize=1024)
+def _fields(variant: str) -> dict[str, Any]:
+    """Parsing a key takes most of a row's time, and few keys differ after their shape."""
+    fields = Problem.from_key(f"1x1x1{variant}").to_fields()
+    return {name: value for name, value in fields.items() if name not in ("m", "n", "k")}
 
 
 def _columns(rows: NDArray[Any]) -> dict[str, NDArray[Any]]:

@@ -11,7 +11,7 @@ from search_spaces.schedule import Split
 
 MOST_ROWS, MOST_COLUMNS = 32, 64
 _WIDTH, _HEIGHT = 640, 400
-_THINNEST, _THICKEST = 28, 120
+_THINNEST, _THICKEST = 48, 120
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,7 @@ class Totals:
     problems: int
     calls: int
     time_us: float
+    with_stock: int
     gain: float | None
 
 
@@ -115,7 +116,9 @@ class Selection:
             if problems := int(np.count_nonzero(chosen)):
                 weight = chosen.astype(np.float64)
                 count, time_us, stock, tuned = (float(np.einsum("i,i", term, weight)) for term in terms)
-                totals[kind] = Totals(problems, round(count), time_us, stock / tuned if tuned else None)
+                with_stock = int(np.count_nonzero(chosen & (stock_us > 0)))
+                gain = stock / tuned if tuned else None
+                totals[kind] = Totals(problems, round(count), time_us, with_stock, gain)
         return totals
 
 

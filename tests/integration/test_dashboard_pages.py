@@ -1,8 +1,10 @@
 import csv
 import io
+import json
 import re
 import zipfile
 from dataclasses import replace
+from pkgutil import iter_modules
 
 import pytest
 from fastapi.testclient import TestClient
@@ -14,6 +16,7 @@ from db import Measurement, Status, demand, measurements
 from search_spaces import KERNELS, SOCS, Problem, Table, Target
 from tests.support.dashboard import SOC, answer, store, text_of
 from tests.support.processes import TOKEN
+from tilewright.commands import export
 from tuner import campaigns
 from tuner.cost_model import CostModel, shortlist
 from tuner.predictions import predicted_answer
@@ -83,8 +86,9 @@ def test_the_csv_is_the_whole_view_and_keeps_predictions_and_formulas_apart(site
     assert rows[0]["op_type"] == "'=SUM(A1)"
 
 
-def test_a_prediction_of_an_earlier_model_is_pointed_out(site, db):
-    old = answer("64x128x256", 1)
+def test_a_prediction_of_an_earlier_model_is_pointed_out(db):
+    site = TestClient(create_app(db, TOKEN))  # Never started, so nothing renews the prediction meanwhile.
+    old = replace(answer("64x128x256", 1), model="earlier")
     store(db, old)
     assert "earlier model" in site.get("/").text
     store(db, predicted_answer(CostModel(), old.target))
@@ -182,6 +186,7 @@ def test_every_export_format_downloads(site, db):
     store(db, ours, replace(row, source="measured", time_us=15, stock_us=20))
     add_trials(db, ours.target, (ours.tiling, 10, {}))
     add_trials(db, row.target, (row.tiling, 15, {}), (None, 20, {}))
+    assert set(FORMATS) == {name.replace("_", "-") for _, name, _ in iter_modules(export.__path__)}
     for name, chosen in FORMATS.items():
         got = site.get(f"/export?format={name}&soc=910b3&kernel=catlass.basic&l2=cold")
         assert got.headers.get("content-disposition") == f'attachment; filename="{chosen.file_name}"', (
@@ -226,6 +231,13 @@ def test_a_preview_starts_one_campaign_which_can_be_cancelled_and_resumed(site, 
     for verb, state in (("cancel", "cancelled"), ("resume", "queued")):
         assert f'id="state">{state}<' in site.post(f"/campaigns/{campaign.id}/{verb}", data=form).text
     assert site.get(f"/campaigns/{10**30}").status_code == 404
+
+
+def test_a_models_config_takes_the_forms_options(site):
+    sizes = {"hidden_size": 256, "intermediate_size": 1024, "num_hidden_layers": 2, "vocab_size": 6000}
+    config = json.dumps(sizes | {"model_type": "llama", "num_attention_heads": 4}).encode()
+    page = upload(site, sign_in(site) | {"tp": "2", "tokens": "7, 9"}, config, "config.json")
+    assert {"7x3000x256", "9x256x512"} <= set(text_of(page.text).split())
 
 
 def test_a_broken_upload_names_its_line(site):

@@ -64,8 +64,8 @@ def test_measured_and_predicted_are_totalled_apart(db):
     store(db, answer("3x64x64", 100, stock_us=150), calls=4)
     totals = Selection(Follower(db).current(), View()).totals()
     assert {kind: tuple(vars(total).values()) for kind, total in totals.items()} == {
-        "measured": (2, 4, 30, 3),
-        "predicted": (1, 4, 400, 1.5),
+        "measured": (2, 4, 30, 1, 3),
+        "predicted": (1, 4, 400, 1, 1.5),
     }
 
 

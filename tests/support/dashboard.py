@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from db import Answer, answers, usage
 from search_spaces import Problem, Target, get_kernel, get_soc
+from tuner.cost_model import CostModel
 
 SOC = get_soc("Ascend910B3")
 _QUIET = [
@@ -24,7 +25,7 @@ _QUIET = [
 
 def answer(shape, time_us, source="model", kernel="catlass.basic", stock_us=None, soc=SOC, **fields):
     target = Target(soc, get_kernel(kernel), Problem.from_shape(shape, fields))
-    return Answer(target, target.stock(), source, time_us, stock_us)
+    return Answer(target, target.stock(), source, time_us, stock_us, model=CostModel().version)
 
 
 def store(db, *batch, **use):
@@ -43,7 +44,7 @@ def chromium():
     path = shutil.which("chromium")
     if path is None:
         pytest.skip("chromium is not on PATH")
-    expect.set_options(timeout=120_000)
+    expect.set_options(timeout=90_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=_QUIET)
 

@@ -16,7 +16,7 @@ from api.dashboard.pages import page_router
 from search_spaces import InputError
 from search_spaces.target import parse_l2
 from search_spaces.values import parse_choice
-from tuner.exports import cann_bank, cpp, csv, torch
+from tuner.exports import cann_bank, cpp, csv, snapshot, torch
 from tuner.exports.output import Report
 
 router = page_router()
@@ -32,6 +32,7 @@ class Format:
 
 
 FORMATS = {
+    "snapshot": Format("Snapshot for the Python client", "snapshot.json", snapshot.export),
     "cpp": Format("C++ header for one kernel", "tilewright_tilings.h", cpp.export, ("kernel", "l2")),
     "cann-bank": Format("CANN bank, zipped", "cann-bank.zip", cann_bank.export, ("l2",)),
     "torch": Format("PyTorch module", "tuned_matmul.py", torch.export, ("l2",)),

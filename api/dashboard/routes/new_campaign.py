@@ -100,7 +100,7 @@ def _read(form: FormData) -> Preview:
 def _workload_options(form: FormData) -> WorkloadOptions:
     tokens = tuple(parse_int("tokens", part) for part in _text(form, "tokens").replace(",", " ").split())
     return WorkloadOptions(
-        fields={"quant": quant} if (quant := _text(form, "quant")) else {},
+        fields={name: text for name in ("quant", "active_groups") if (text := _text(form, name))},
         tp=parse_int("tp", _text(form, "tp") or WorkloadOptions.tp),
         tokens=tokens or WorkloadOptions.tokens,
     )

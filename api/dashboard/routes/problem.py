@@ -54,6 +54,7 @@ def problem(request: Request, context: AppContext) -> Response:
         landscape=landscape(model, target),
         bands=BANDS,
         trials=trials[paging.start : paging.stop],
+        failures=sum(trial.time_us is None for trial in trials),
         paging=paging,
         progress=_progress(trials),
     )

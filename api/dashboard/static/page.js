@@ -25,9 +25,12 @@ function replace(part, fresh) {
 let latestUrl;
 async function applyForm(form) {
   const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value !== ""));
-  const url = (latestUrl = `${form.getAttribute("action")}?${query}`.replace(/\?$/, ""));
+  const url = `${form.getAttribute("action")}?${query}`.replace(/\?$/, "");
+  if (url === latestUrl) return;
+  latestUrl = url;
   const page = await fetchPage(url);
-  if (!page || url !== latestUrl) return;
+  if (url !== latestUrl) return;
+  if (!page) return (latestUrl = null);
   const id = form.dataset.live || "result";
   if (!page.getElementById(id)) return location.assign(url);
   replace(document.getElementById(id), page.getElementById(id));
