@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from api.lookups import Lookups
-from api.question import Question, query_values
+from api.question import Question
 from db import Answer
 from search_spaces import InputError
 
@@ -45,7 +45,7 @@ class Hits:
         if reply := self._replies.get(query):
             return reply
         try:
-            question = Question.parse(query_values(query))
+            question = Question.from_query(query)
             if (answer := self._lookups.ready(question)) is None:
                 return None
             reply = _Reply(question, answer, to_json(answer.to_json(native=question.native)))

@@ -20,7 +20,7 @@ _NICENESS = 5
 
 
 class Busy(Exception):
-    """The queue of misses is full, or their processes keep dying."""
+    """The model cannot take the work now. A later try may succeed."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,12 @@ class Misses:
     def __init__(self, index: Index, settings: Settings) -> None:
         self._index, self._settings = index, settings
         self._pool = process_pool(settings.miss_workers)
+        # Work waits here and not in the pool, where it could be neither refused at a stop nor spared a crash.
+        self._free_workers = asyncio.Semaphore(settings.miss_workers + 1)
         self.queue: dict[tuple[Key, int], asyncio.Task[Answer]] = {}
         self.cache: OrderedDict[tuple[Key, int], _Solved] = OrderedDict()
         self.solved = 0
+        self._closed = False
 
     def cached(self, question: Question) -> Answer | None:
         key = _key(question)
@@ -52,6 +55,7 @@ class Misses:
         """Identical questions share one computation, which a caller that leaves does not cancel."""
         key = _key(question)
         if key not in self.queue:
+            self._refuse_if_closed()
             if len(self.queue) >= self._settings.miss_queue:
                 raise Busy(f"{len(self.queue)} problems are waiting for the model: try again shortly")
             self.queue[key] = asyncio.create_task(self._solve(question))
@@ -75,17 +79,25 @@ class Misses:
 
     async def compute(self, work: Callable[[], _Result]) -> _Result:
         """In a worker process. If one dies, the work gets a second try in a new one."""
-        for _ in range(2):
-            pool = self._pool
-            try:
-                return await asyncio.wrap_future(pool.submit(in_background, work))
-            except BrokenProcessPool:
-                if pool is self._pool:
-                    self._pool = process_pool(self._settings.miss_workers)
+        async with self._free_workers:
+            for _ in range(2):
+                self._refuse_if_closed()
+                pool = self._pool
+                try:
+                    return await asyncio.wrap_future(pool.submit(in_background, work))
+                except BrokenProcessPool:
+                    if pool is self._pool:
+                        self._pool = process_pool(self._settings.miss_workers)
         raise Busy("the model's process keeps ending: try again shortly")
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        """Finishes the work in hand, and turns the rest away."""
+        self._closed = True
+        self._pool.shutdown()
+
+    def _refuse_if_closed(self) -> None:
+        if self._closed:
+            raise Busy("the service is stopping")
 
 
 def in_background(work: Callable[[], _Result]) -> _Result:

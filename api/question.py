@@ -1,7 +1,10 @@
 """What a caller asks, read from a query string or from an item of a batch."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import lru_cache
+from typing import Any
 from urllib.parse import parse_qsl
 
 from search_spaces import L2, FieldError, Problem, Soc, Target, get_soc, targets_for
@@ -10,7 +13,9 @@ from search_spaces.target import parse_l2
 from search_spaces.values import is_blank, parse_flag, parse_int
 
 NAMES = frozenset(("soc", "kernel", "l2", "max_cores", "native", *(item.name for item in fields(Problem))))
+_SIDE = re.compile(rb"(?:^|&)([mnk])=([0-9]{1,10})(?=&|\Z)")
 Key = tuple[str, str, str, str]
+_Setting = tuple[Soc, str, L2, bool]
 
 
 @dataclass(frozen=True)
@@ -25,12 +30,21 @@ class Question:
 
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> "Question":
-        refuse_unknown(values, NAMES)
-        given = {name: value for name, value in values.items() if not is_blank(value)}
-        soc, problem = parse_soc(given), Problem.parse(given)
-        kernel = str(given.get("kernel", DEFAULT_FAMILY)).strip().lower()
-        l2 = parse_l2(given["l2"]) if "l2" in given else "cold"
-        native = "native" in given and parse_flag("native", given["native"])
+        return cls._of(_parse_setting(values), Problem.parse(values))
+
+    @classmethod
+    def from_query(cls, query: bytes) -> "Question":
+        """A caller varies little but the shape, so the rest of its query is parsed once."""
+        sides = _SIDE.findall(query)
+        shape = {axis.decode(): int(side) for axis, side in sides}
+        if not len(sides) == len(shape) == 3:
+            return cls.parse(_query_values(query))
+        setting, others = _parse_shapeless(_SIDE.sub(b"", query))
+        return cls._of(setting, Problem(**{**others, **shape}))
+
+    @classmethod
+    def _of(cls, setting: _Setting, problem: Problem) -> "Question":
+        soc, kernel, l2, native = setting
         return cls(soc, kernel, problem, l2, native, targets_for(soc, kernel, problem, l2))
 
     @property
@@ -46,7 +60,21 @@ def parse_soc(values: Mapping[str, object]) -> Soc:
     return get_soc(str(values["soc"]), None if is_blank(cores) else parse_int("max_cores", cores))
 
 
-def query_values(query: bytes) -> dict[str, str]:
+def _parse_setting(values: Mapping[str, object]) -> _Setting:
+    refuse_unknown(values, NAMES)
+    given = {name: value for name, value in values.items() if not is_blank(value)}
+    kernel = str(given.get("kernel", DEFAULT_FAMILY)).strip().lower()
+    native = parse_flag("native", given.get("native", False))
+    return parse_soc(given), kernel, parse_l2(given.get("l2", "cold")), native
+
+
+@lru_cache(128)
+def _parse_shapeless(query: bytes) -> tuple[_Setting, dict[str, Any]]:
+    values = _query_values(query + b"&m=1&n=1&k=1")
+    return _parse_setting(values), Problem.parse(values).to_fields()
+
+
+def _query_values(query: bytes) -> dict[str, str]:
     values: dict[str, str] = {}
     for name, value in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
         if name in values:

@@ -4,6 +4,7 @@ import errno
 import gc
 import os
 import socket
+from collections.abc import Callable
 
 import uvicorn
 from fastapi import FastAPI
@@ -31,11 +32,18 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run(app: FastAPI, listener: socket.socket) -> None:
-    """Until SIGINT or SIGTERM. No request is logged, because the sign-in link carries the token."""
+def run(app: FastAPI, listener: socket.socket, on_stop: Callable[[], None] = lambda: None) -> None:
+    """Until SIGINT or SIGTERM. `on_stop` comes before the wait for open requests, to cut it short."""
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            on_stop()
+            await super().shutdown(sockets)
+
     # What is loaded by now stays, and a collection that walked it would stall every request.
     gc.freeze()
+    # No request is logged, because the sign-in link carries the token.
     config = uvicorn.Config(
         app, access_log=False, log_level="warning", ws="none", timeout_graceful_shutdown=_SHUTDOWN_SECONDS
     )
-    uvicorn.Server(config).run([listener])
+    Server(config).run([listener])

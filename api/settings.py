@@ -4,7 +4,6 @@ from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from search_spaces import FieldError
-from tuner.processes import usable_cores
 
 
 class Settings(BaseSettings):
@@ -13,8 +12,7 @@ class Settings(BaseSettings):
     token: SecretStr | None = None
     private: bool = False
     """Whether reads need the token too."""
-    # One core is left to the hits.
-    miss_workers: int = Field(default_factory=lambda: min(2, max(1, usable_cores() - 1)), ge=1, le=256)
+    miss_workers: int = Field(default=1, ge=1, le=256)
     miss_queue: int = Field(default=64, ge=1, le=10_000)
     miss_cache: int = Field(default=10_000, ge=1, le=10_000_000)
 

@@ -7,7 +7,7 @@ from api.question import Key, Question
 from db import Answer, Database, demand
 from db.demand import Demand
 
-MAX_PENDING = 2000
+MAX_PENDING = 1000
 """Distinct problems between two writes. Past that only those already counted go on counting."""
 
 

@@ -11,7 +11,7 @@ from api.context import AppContext
 from api.errors import json_response
 from api.lookups import AppLookups, Lookups
 from api.misses import Busy
-from api.question import Question, parse_soc, query_values
+from api.question import Question, parse_soc
 from db import answer_rows, demand
 from search_spaces import FieldError, InputError, Soc, kernels_named
 from search_spaces.problem import CHOICES, MAX_DIMENSION
@@ -33,7 +33,7 @@ router = APIRouter(prefix="/v1", tags=["lookups"])
 )
 async def get_tiling(request: Request, lookups: AppLookups) -> Response:
     """The best known tiling for one problem."""
-    question = Question.parse(query_values(request.scope["query_string"]))
+    question = Question.from_query(request.scope["query_string"])
     return json_response((await lookups.answer(question)).to_json(native=question.native))
 
 

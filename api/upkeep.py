@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from api.lookups import Lookups
+from api.misses import Busy
 from db import Answer, Database, DatabaseError, answers
 from tuner.outdated import outdated, renewal
 from tuner.predictions import Models
@@ -43,7 +44,7 @@ async def _repeat(purpose: str, pause_s: float, chore: Callable[[], Awaitable[No
             await chore()
         except Exception as error:
             if not failing:
-                expected = isinstance(error, DatabaseError)
+                expected = isinstance(error, DatabaseError | Busy)
                 _log.warning("cannot %s, and will keep trying: %s", purpose, error, exc_info=not expected)
             failing = True
         else:

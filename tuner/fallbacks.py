@@ -75,7 +75,7 @@ def _sides_taken(kernel: Kernel, problem: Problem, soc: Soc, axis: str) -> tuple
     fields = problem.to_fields()
 
     def refuses(side: int) -> bool:
-        return kernel.refusal(Problem(**fields | {axis: side}), soc) is not None
+        return kernel.refusal(Problem(**{**fields, axis: side}), soc) is not None
 
     multiple = 1
     while multiple < _SIDE and refuses(_SIDE + multiple):

@@ -53,22 +53,20 @@ class StoredAnswers:
 
     def answer(self, target: Target, model_version: str) -> Answer | None:
         """A prediction of another model does not count. The whole chip's serves any limit it fits."""
-        found = []
+        best = None
         for shelf in _shelves(target):
-            row = self._row(shelf, target.problem.key)
-            if row and is_current(row, model_version) and (answer := _answer(row, target)):
-                found.append(answer)
-        return min(found, key=lambda answer: answer.rank, default=None)
+            row = self._rows[shelf].get(target.problem.key) if shelf in self._rows else None
+            answer = row and is_current(row, model_version) and _answer(row, target)
+            if answer and (best is None or answer.rank < best.rank):
+                best = answer
+        return best
 
     def neighbours(self, target: Target) -> list[Tiling]:
         """The measured tilings of the nearest problems that differ only in shape, legal here or not."""
         rows = (
             row for shelf in _shelves(target) for row in islice(self._near(shelf, target.problem), NEIGHBOURS)
         )
-        return [parse_tiling(text) for text in dict.fromkeys(row.tiling for row in rows) if text]
-
-    def _row(self, shelf: _Shelf, problem: str) -> Row | None:
-        return self._rows[shelf].get(problem) if shelf in self._rows else None
+        return [_parse_tiling(text) for text in dict.fromkeys(row.tiling for row in rows) if text]
 
     def _near(self, shelf: _Shelf, problem: Problem) -> Iterator[Row]:
         rest = problem.key.removeprefix(problem.shape)
@@ -94,17 +92,18 @@ def problem_of(row: Row) -> Problem:
 
 
 @lru_cache(4096)
-def parse_tiling(text: str) -> Tiling:
+def _parse_tiling(text: str) -> Tiling:
     tiling: Tiling = json.loads(text)
     return tiling
 
 
-def _shelves(target: Target) -> list[_Shelf]:
-    return [(key, target.l2, target.kernel.name) for key in dict.fromkeys((target.soc.key, target.soc.name))]
+def _shelves(target: Target) -> tuple[_Shelf, ...]:
+    key, name, l2, kernel = target.soc.key, target.soc.name, target.l2, target.kernel.name
+    return ((key, l2, kernel),) if key == name else ((key, l2, kernel), (name, l2, kernel))
 
 
 def _answer(row: Row, target: Target) -> Answer | None:
-    tiling, stock_us = parse_tiling(row.tiling) if row.tiling else None, row.stock_us
+    tiling, stock_us = _parse_tiling(row.tiling) if row.tiling else None, row.stock_us
     if row.soc != target.soc.key:
         if tiling is None or target.violations(tiling):
             return None

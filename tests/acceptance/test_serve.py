@@ -3,13 +3,14 @@ import re
 import shutil
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
 import pytest
 
 from tests.support.processes import TOKEN, wait_for
-from tests.support.service import serving
+from tests.support.service import metric, serving
 
 MISS = "/v1/tiling?soc=910b3&m=5&n=6&k=7&kernel=catlass.basic"
 
@@ -49,16 +50,23 @@ def test_a_made_token_is_shown_once_and_nothing_outlives_a_killed_service(cli):
     assert log.read_text().count(link[2]) == 1
 
 
-def test_tuned_tilings_are_served_and_a_given_token_is_never_shown(cli):
+def test_tuned_tilings_are_served_a_given_token_is_never_shown_and_a_stop_is_clean(cli):
     (tuned,) = cli.json("tune", "1024x576x6144", "--soc", "910b3", "--runner", "model")
     log = cli.folder / "process.log"
     with cli.background("serve", "--port", 0, "--json", TILEWRIGHT_TOKEN=TOKEN) as process:
         url = json.loads(wait_for(lambda: log.read_text().endswith("\n") and log.read_text()))["url"]
         with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
             served = http.get("/v1/tiling?soc=910b3&m=1024&n=576&k=6144").json()
-            assert "tilewright_misses_solved 0.0" in http.get("/metrics").text
+            assert metric(http, "misses_solved") == 0
             assert http.get(MISS).is_success
-        process.send_signal(signal.SIGTERM)
+            with ThreadPoolExecutor() as pool:
+                problems = [{"m": m, "n": 4096, "k": 4096} for m in range(1, 1001)]
+                long = pool.submit(
+                    http.post, "/v1/tilings/batch", json={"soc": "910b3", "problems": problems}
+                )
+                wait_for(lambda: metric(http, "miss_queue"))
+                process.send_signal(signal.SIGTERM)
+                assert long.result().json()["results"][-1]["error"]["message"] == "the service is stopping"
         process.wait()
     assert served.items() <= tuned.items()
     assert json.loads(log.read_text()) == {"url": url, "signin": None}

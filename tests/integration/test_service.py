@@ -84,6 +84,8 @@ def test_a_family_with_one_stored_prediction_still_considers_its_other_kernels(h
                 "1e3": "m",
                 "9" * 40: "m",
                 "1&m=2": "m",
+                "1&%6d=2": "m",
+                "9" * 10: "m",
                 "1&dtype=%ff%00": "dtype",
                 "1&trans_b=maybe": "trans_b",
                 "1&transb=true": "transb",

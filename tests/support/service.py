@@ -16,7 +16,7 @@ from tests.support.processes import TOKEN
 @contextmanager
 def serving(db, port=0, **settings):
     """Gives an HTTP client."""
-    app = create_app(db, TOKEN, Settings(**{"miss_workers": 1, "private": False} | settings))
+    app = create_app(db, TOKEN, Settings(**{"private": False} | settings))
     running = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
     with server.listen("127.0.0.1", port) as listener:
         thread = threading.Thread(target=running.run, args=([listener.dup()],), daemon=True)

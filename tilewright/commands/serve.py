@@ -35,4 +35,4 @@ def serve(
             emit({"url": url, "signin": link})
         else:
             print(f"Serving {database.name} at {url}" + (f"\nSign in: {link}" if link else ""), flush=True)
-        server.run(app, listener)
+        server.run(app, listener, on_stop=app.state.lookups.misses.close)
