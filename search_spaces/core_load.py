@@ -12,6 +12,8 @@ KINDS = 4
 """A task is full (0), in the last tile row (1), in the last tile column (2) or in both (3)."""
 EXACT_EDGE_TILES = 960
 """Up to this many tiles of an edge are placed one by one. Those of a longer edge stand for the rest."""
+_GRIDS_AT_ONCE = 128
+"""Bounds the memory that long edges take."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,15 @@ def _one_pass(s: Schedule, cores: Ints, width: int) -> Floats:
     grid = np.stack([s.tiles_m, s.tiles_n, s.order, s.window_m, s.window_n, cores])
     fresh = np.concatenate([[True], (grid[:, 1:] != grid[:, :-1]).any(axis=0)])
     grid = grid[:, fresh]
-    tiles_m, tiles_n, cores = grid[0], grid[1], grid[-1]
+    blocks = np.array_split(grid, ceil_div(grid.shape[1], _GRIDS_AT_ONCE), axis=1)
+    by_candidate: Floats = np.concatenate([_place_edges(block, width) for block in blocks])[
+        np.cumsum(fresh) - 1
+    ]
+    return by_candidate
 
+
+def _place_edges(grid: Ints, width: int) -> Floats:
+    tiles_m, tiles_n, cores = grid[0], grid[1], grid[-1]
     lengths = np.column_stack([tiles_n - 1, tiles_m - 1, np.ones_like(cores)]).ravel()
     placed = np.minimum(lengths, EXACT_EDGE_TILES)
     edge, position = ragged_range(placed)
@@ -54,8 +63,7 @@ def _one_pass(s: Schedule, cores: Ints, width: int) -> Floats:
     weight = (lengths / np.maximum(placed, 1))[edge]
     tasks = np.bincount(cell, weight, len(cores) * width * KINDS).astype(np.float64).reshape(-1, width, KINDS)
     tasks[:, :, 0] = _dealt(tiles_m * tiles_n, cores, width) - tasks.sum(axis=2)
-    by_candidate: Floats = tasks[np.cumsum(fresh) - 1]
-    return by_candidate
+    return tasks
 
 
 def _dealt(count: Ints, cores: Ints, width: int) -> Ints:

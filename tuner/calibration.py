@@ -6,13 +6,15 @@ from statistics import median
 
 import numpy as np
 
-from db import Database, Measurement, Status, calibrations, measurements
+from db import Database, Measurement, Status, answer_rows, answers, calibrations, measurements
 from search_spaces import Soc, Target
+from search_spaces.soc import soc_from_key
 from search_spaces.table import Floats
 from tuner.cost_model.fitting import Sample, Timings, fit, fits_without, held_out_predictions
 from tuner.cost_model.model import FORM
 from tuner.cost_model.parameters import shipped_parameters
-from tuner.predictions import refresh_predictions
+from tuner.outdated import outdated, renewal
+from tuner.predictions import Models
 
 LEAST_PROBLEMS = 3
 """With fewer, too little is left to fit on when one is held out."""
@@ -52,7 +54,21 @@ def calibrate(db: Database, soc: Soc) -> Calibration:
         if result.kept:
             with db.write() as connection:
                 calibrations.save(connection, soc.name, FORM, asdict(fit(timings, shipped, _PULL)))
-    return replace(result, recomputed=refresh_predictions(db, soc))
+    return replace(result, recomputed=_renew_predictions(db, soc))
+
+
+def _renew_predictions(db: Database, soc: Soc) -> int:
+    models = Models.load(db)
+    with db.read() as connection:
+        rows = outdated(answer_rows.since(connection, -1), models)
+    work = [
+        redo for row in rows if soc_from_key(row.soc).name == soc.name and (redo := renewal(db, models, row))
+    ]
+    for redo in work:
+        answer = redo()
+        with db.write() as connection:
+            answers.save(connection, [answer])
+    return len(work)
 
 
 def _error(timings: Timings, predicted_us: Floats) -> float:

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from db import Answer, Database, answers, calibrations
+from db import Answer, Database, calibrations
 from search_spaces import Soc, Target
 from tuner.cost_model import CostModel, Parameters, best_tiling
 from tuner.cost_model.model import FORM
 
 _SHIPPED = CostModel()
-_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -41,20 +40,3 @@ def predicted_stock_us(model: CostModel, target: Target) -> float | None:
 def is_current(answer: Answer, model: CostModel) -> bool:
     """False for a prediction of an older model or fit, which has to be made again."""
     return answer.source == "measured" or answer.model == model.version
-
-
-def refresh_predictions(db: Database, soc: Soc) -> int:
-    """Make the chip's outdated predictions again, under every core limit, and say how many there were."""
-    model = Models.load(db).for_soc(soc)
-    with db.read() as connection:
-        outdated = [
-            answer.target
-            for cores in range(1, soc.cube_cores + 1)
-            for answer in answers.of_soc(connection, soc.limited(cores), source="model")
-            if not is_current(answer, model)
-        ]
-    for start in range(0, len(outdated), _BATCH):
-        fresh = [predicted_answer(model, target) for target in outdated[start : start + _BATCH]]
-        with db.write() as connection:
-            answers.save(connection, fresh)
-    return len(outdated)

@@ -96,9 +96,8 @@ def _print_results(results: Sequence[Tuned]) -> None:
         )
     shown = [place for place in range(len(header)) if any(row[place] for row in rows)]
     print_table([header[place] for place in shown], ([row[place] for place in shown] for row in rows))
-    print(
-        f"\n{len(results)} problems, {sum(t.job.entry.usage.calls for t in results)} calls. Weighted by calls:"
-    )
+    calls = sum(t.job.entry.usage.calls for t in results)
+    print(f"\n{len(results)} problems, {calls} calls. Weighted by calls:")
     if observed := [t for t in results if t.job.entry.usage.observed_us]:
         print(f"  observed in the profile: {time_text(sum(t.at_stake_us for t in observed))} us")
     for label, measured in (("measured", True), ("predicted", False)):
