@@ -82,7 +82,7 @@ def measurements_text(batch: Iterable[Measurement]) -> tuple[str, int]:
     """The file and its number of rows. A stock time that a row's `vendor_us` gives is not written again."""
     stored = list(batch)
     implied = {stock.fingerprint for m in stored for stock in _vendor_times(m)}
-    rows = [_cells(m) | _identity(m) for m in stored if m.fingerprint not in implied]
+    rows = [{**_cells(m), **m.extra, **_identity(m)} for m in stored if m.fingerprint not in implied]
     knobs = [name for m in stored for name in m.kernel.knob_names]
     used = {column_key(name): name for row in reversed(rows) for name in row}
     wanted = {*used, *map(column_key, ("soc", "kernel", *_ALWAYS, *knobs, "l2", "time_us"))}
@@ -156,7 +156,6 @@ def _cells(m: Measurement) -> dict[str, str]:
         "status": m.status.value,
         "samples_us": " ".join(f"{sample:.10g}" for sample in m.samples_us),
         **{name: getattr(m, name) for name in _TEXTS},
-        **m.extra,
     }
     cells = {name: _text(value) for name, value in values.items()}
     return {
@@ -167,7 +166,8 @@ def _cells(m: Measurement) -> dict[str, str]:
 
 
 def _digest(m: Measurement) -> str:
-    content = sorted((column_key(name), cell.split()) for name, cell in _cells(m).items())
+    """Without the pass-through columns: a file that has gained a column holds the same measurements."""
+    content = sorted((name, cell.split()) for name, cell in _cells(m).items())
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
 

@@ -52,7 +52,9 @@ def answer(db, target=TARGET):
 def test_equal_rows_both_count_and_nothing_is_stored_twice(any_db, file, tmp_path):
     path = file(HEADER + row() + row() + row(time_us="13"))
     assert [(r.rows, r.added) for r in import_files(any_db, [path, path])] == [(3, 3), (3, 0)]
-    resaved = file((HEADER + row(time_us="13.00") + row() + row()).replace(",", ";").upper(), "resaved.csv")
+    resaved = file(
+        (HEADER + row(time_us="13.00", note="hm") + row() + row()).replace(",", ";").upper(), "resaved.csv"
+    )
     export(any_db, SOC, tmp_path / "out.csv")
     assert [r.added for r in import_files(any_db, [resaved, tmp_path / "out.csv"])] == [0, 0]
     assert len(stored(any_db)) == 3

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from search_spaces.problem import CHOICES, MAX_DIMENSION, MAX_ELEMENTS
 from search_spaces.table import ceil_div, round_up
 
 _PLAIN_SIDE = 4096
-_OPTIONS: dict[str, tuple[object, ...]] = {
+_OPTIONS: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("batch", "groups"), (1, 2)),
     **dict.fromkeys(("bias", "sparse", "tf32"), (False, True)),
     **{
@@ -40,9 +41,9 @@ def kinds(kernel: Kernel, soc: Soc) -> Iterator[Problem]:
 
 
 def kind_of(p: Problem) -> Problem:
-    rows = 1 if p.format_a == "vector" else _PLAIN_SIDE * min(p.groups, 2)
-    counts = {"batch": min(p.batch, 2), "groups": min(p.groups, 2)}
-    return replace(p, m=rows, n=_PLAIN_SIDE, k=_PLAIN_SIDE, active_groups=0, **counts)
+    rows = 1 if p.format_a == "vector" else _PLAIN_SIDE
+    batch, groups = min(p.batch, 2), min(p.groups, 2)
+    return replace(p, m=rows, n=_PLAIN_SIDE, k=_PLAIN_SIDE, batch=batch, groups=groups, active_groups=0)
 
 
 def with_m(target: Target, m: int) -> Target:
