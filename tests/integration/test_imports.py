@@ -119,7 +119,7 @@ def test_a_device_result_round_trips_whole_and_no_cell_is_a_formula(db, tmp_path
         origin="=cmd|' /C calc'!A0",
         host="'@quoted",
         toolchain="CANN 8.5",
-        extra={"+note": "-1", "serial": "7"},
+        extra={"+note": "-1+A1", "serial": "7"},
     )
     failed = replace(timed, status=Status.CRASH, time_us=None, detail='a, "b"\nc', fingerprint="run/2")
     grouped = Problem(64, 512, 256, groups=8, active_groups=2)
