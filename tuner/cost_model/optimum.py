@@ -23,7 +23,7 @@ class _Beam:
     slack: float
 
 
-_FIRST, _LAST, _WIDE = _Beam(24, 1.12), _Beam(16, 1.04), _Beam(48, 2)
+_FIRST, _LAST, _WIDE = _Beam(48, 1.3), _Beam(32, 1.2), _Beam(64, 2)
 _TIE = 0.002
 """Predictions within this share of each other count as equal."""
 _EDGE_BUDGET = 8000

@@ -109,5 +109,6 @@ def tiled_schedule(p: Problem, t: Table, **columns: ArrayLike) -> Schedule:
         "window_m": t.swizzle_offset,
         "window_n": t.swizzle_offset,
         "split_k": t.split_k,
+        "unit_flag": p.dtype != "int8",  # The blocks do not allow it for int8.
     }
     return Schedule.of(p, **(common | columns))

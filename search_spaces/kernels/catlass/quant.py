@@ -36,7 +36,7 @@ class Quant(CatlassKernel):
     def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
         pad_a, pad_b = (padded * Padding.BLOCK_ND for padded in needs_padding(p))
         return tiled_schedule(
-            p, t, preload=1, shuffle_k=1, unit_flag=0, pad_a=pad_a, pad_b=pad_b, finish=Finish.DEQUANTISE
+            p, t, preload=1, shuffle_k=1, pad_a=pad_a, pad_b=pad_b, finish=Finish.DEQUANTISE
         )
 
     def workspace_bytes(self, p: Problem, soc: Soc, tiling: Tiling) -> int:

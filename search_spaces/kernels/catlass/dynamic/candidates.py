@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 
+from search_spaces.dtypes import ACCUMULATOR_BYTES
 from search_spaces.kernels.catlass import space, splitk
 from search_spaces.kernels.catlass.base import PAD_ALIGNMENT, needs_padding
 from search_spaces.kernels.catlass.dynamic.stock import stock_tiling
@@ -16,6 +17,7 @@ from search_spaces.soc import Soc
 from search_spaces.table import Table, round_up
 
 _DEPTH_STEP = 64
+_NEARLY_FULL = 0.8
 
 
 def seeds(p: Problem, soc: Soc) -> Table:
@@ -28,9 +30,10 @@ def seeds(p: Problem, soc: Soc) -> Table:
     rows, columns = (
         (side & (side - 1) == 0) | (side >= whole) for side, whole in ((t.l1_m, p.m), (t.l1_n, p.n))
     )
-    round_tiles = t.take(rows & columns)
-    split = splitk.with_ordinary_split(p, soc, round_tiles)
-    return _completed(p, soc, Table.join([t, _split(split), _streamed(p, round_tiles)]))
+    split = splitk.with_ordinary_split(p, soc, t.take(rows & columns))
+    large = t.l1_m * t.l1_n * ACCUMULATOR_BYTES >= _NEARLY_FULL * soc.l0c_bytes
+    streamed = _streamed(p, t.take(rows & columns | large))
+    return _completed(p, soc, Table.join([t, _split(split), streamed]))
 
 
 def _split(t: Table) -> Table:
@@ -85,6 +88,8 @@ def vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
 
 def vary_order(p: Problem, soc: Soc, t: Table) -> Table:
     """A stream split keeps every core busy, so only the other variants try fewer."""
+    if p.dtype == "int8":
+        return space.vary_cores(p, soc, t)
     streams = t.serial == Serial.STREAM_K
     return space.vary_swizzle(
         p, soc, Table.join([space.vary_cores(p, soc, t.take(~streams)), t.take(streams)])

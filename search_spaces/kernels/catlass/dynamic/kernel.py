@@ -76,7 +76,8 @@ class Dynamic(CatlassKernel):
         staged = pads_output(t) & (t.serial == Serial.STAGED_OUTPUT)
         return tiled_schedule(
             as_launched(p),
-            t,
+            # Example 103 reads the swizzle, and its kernel then ignores it.
+            t.set(swizzle_offset=1, swizzle_direction=0) if per_token.any() else t,
             task_n=t.l1_n * tiles_in_task(p, soc, t),
             l1_n=t.l1_n,
             **dict.fromkeys(("l1a_buffers", "l1b_buffers", "l0a_buffers", "l0b_buffers"), stages(t)),
