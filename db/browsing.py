@@ -42,7 +42,7 @@ def _used(row: sa.Row[Any]) -> UsedAnswer:
     return UsedAnswer(answer_rows.from_row(row), Usage(row.calls, row.observed_us, row.op_type or ""))
 
 
-def changed_since(connection: sa.Connection, revision: int) -> Iterator[Sequence[sa.Row[Any]]]:
+def changed_since(connection: sa.Connection, revision: int) -> Iterator[Sequence[Any]]:
     """In batches, without their tilings. A write of a problem's usage counts as a change of its answers."""
     key = answers.c["soc", "problem", "kernel", "l2"]
     facts = answers.c["m", "n", "k", "active_groups", "source", "stale", "time_us", "stock_us"]

@@ -24,7 +24,7 @@ class Axis:
     def log(cls, least: float, most: float) -> "Axis":
         low, high = least / 1.3, most * 1.3
         decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-        steps = (1, 2, 5) if high / low < 200 else (1,)
+        steps: tuple[float, ...] = (1, 2, 5) if high / low < 200 else (1,)
         if high / low < 5:
             steps = (1, 1.2, 1.5, 2, 3, 4, 5, 6, 8)
         ticks = [tick for decade in decades for step in steps if low <= (tick := step * 10.0**decade) <= high]

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Row
 
 from db import Database, browsing
 from db.answers import TIERS
@@ -84,7 +83,7 @@ class Follower:
                 self._revision = revision
             return self._standings
 
-    def _numbers(self, row: Row[Any]) -> tuple[float, ...]:
+    def _numbers(self, row: Sequence[Any]) -> tuple[float, ...]:
         soc_key, key, kernel, l2, m, n, k, active_groups, source, stale, time_us, stock_us, calls, _ = row
         variant = key.removeprefix(f"{m}x{n}x{k}")
         soc, problem = _soc(soc_key), Problem(m, n, k, active_groups=active_groups, **_fields(variant))

@@ -61,9 +61,9 @@ def test_from_a_profile_to_an_export(browser, cli, shared):
             page.get_by_role("link", name="Download CSV").click()
         assert 0 < len(list(csv.DictReader(view.value.path().read_text().splitlines()))) == rows.count()
         page.get_by_text("Export", exact=True).click()
-        with page.expect_download() as header:
-            page.get_by_role("button", name="C++ header").click()
-        assert "151936" in header.value.path().read_text()
+        with page.expect_download() as snapshot:
+            page.get_by_role("button", name="Snapshot").click()
+        assert "151936" in snapshot.value.path().read_text()
 
         page.keyboard.press("Escape")
         rows.first.get_by_role("link").click()

@@ -234,10 +234,10 @@ def test_a_preview_starts_one_campaign_which_can_be_cancelled_and_resumed(site, 
 
 
 def test_a_models_config_takes_the_forms_options(site):
-    sizes = {"hidden_size": 256, "intermediate_size": 1024, "num_hidden_layers": 2, "vocab_size": 6000}
+    sizes = {"hidden_size": 256, "intermediate_size": 1024, "num_hidden_layers": 2, "vocab_size": 6400}
     config = json.dumps(sizes | {"model_type": "llama", "num_attention_heads": 4}).encode()
     page = upload(site, sign_in(site) | {"tp": "2", "tokens": "7, 9"}, config, "config.json")
-    assert {"7x3000x256", "9x256x512"} <= set(text_of(page.text).split())
+    assert {"7x3200x256", "9x256x512"} <= set(text_of(page.text).split())
 
 
 def test_a_broken_upload_names_its_line(site):

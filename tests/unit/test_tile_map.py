@@ -38,4 +38,5 @@ def test_an_edge_tile_is_drawn_short():
 def test_only_a_corner_of_very_many_tiles_is_drawn():
     drawn = tile_map(schedule(2**24, 2**24, window_m=4))
     assert len(drawn.tiles) == MOST_ROWS * MOST_COLUMNS
-    assert drawn.route.count("M") == MOST_ROWS // 4
+    # Strips run there and back, so the route leaves the corner once for each pair of them.
+    assert drawn.route.count("M") == 1 + MOST_ROWS // 8

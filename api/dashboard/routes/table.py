@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
@@ -36,7 +37,7 @@ def table(request: Request, context: AppContext) -> Response:
     standings: Standings = request.app.state.follower.current()
     if not standings:
         return render(request, "welcome.html")
-    choices = {"socs": standings.socs, "sources": SOURCES, "formats": FORMATS}
+    choices: dict[str, Any] = {"socs": standings.socs, "sources": SOURCES, "formats": FORMATS}
     try:
         view = View.parse(request.query_params)
         selection = Selection(standings, view)

@@ -27,7 +27,7 @@ def what_if(request: Request, context: AppContext) -> Response:
         found = _evaluate(context.db, asked)
     except InputError as error:
         return render(request, "what_if.html", 422, asked=asked, choices=_CHOICES, error=str(error))
-    return render(request, "what_if.html", asked=asked, choices=_CHOICES, error="", **found)
+    return render(request, "what_if.html", 200, asked=asked, choices=_CHOICES, error="", **found)
 
 
 def _evaluate(db: Database, asked: Mapping[str, str]) -> dict[str, object]:
