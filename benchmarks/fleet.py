@@ -1,7 +1,7 @@
 """The speed-up of a campaign on 8 workers over one: `python -m benchmarks.fleet`.
 
 Real workers, a real search and a real PostgreSQL, with a runner that waits as a device does. It needs
-the tests' dependencies, and takes about five minutes.
+the tests' dependencies, and takes about eight minutes.
 """
 
 import sys
@@ -24,7 +24,7 @@ _postgres, _fleet, _processes = (
 WORKERS = 8
 PROBLEMS = 16
 TRIALS = 8
-WAIT_S = 2.0
+WAIT_S = 3.0
 """For each measurement. A CATLASS candidate is compiled before it is timed."""
 TARGET = 0.9
 

@@ -56,7 +56,7 @@ def start(
     fields: WorkloadFlags,
     runner: CampaignRunner,
     sources: Annotated[
-        list[str] | None, typer.Argument(metavar="WORKLOAD...", help="As for `tune`.", show_default=False)
+        list[str] | None, typer.Argument(metavar="WORKLOAD", help="As for `tune`.", show_default=False)
     ] = None,
     from_demand: Annotated[
         bool, typer.Option("--from-demand", help="Tune what lookups asked for, in place of a workload.")
@@ -98,7 +98,7 @@ def start(
 
 
 def status(
-    campaign: Annotated[int | None, typer.Argument(metavar="[ID]", help="Default: the newest.")] = None,
+    campaign: Annotated[int | None, typer.Argument(metavar="ID", help="Default: all, newest first.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=10_000, help="How many campaigns to list.")] = 50,
     watch: Annotated[bool, typer.Option("--watch", help="Follow them until all have ended.")] = False,
     db: Db = DEFAULT_DB,
