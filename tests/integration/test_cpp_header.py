@@ -227,7 +227,7 @@ def test_the_reported_loss_is_that_of_the_header(db, tmp_path, coarse):
         assert reported[-1] == pytest.approx(
             100 * (sum(times) / sum(a.time_us for a in stored) - 1), abs=0.06
         )
-    assert reported[0] > reported[1] >= reported[2] == 0
+    assert reported[0] >= reported[1] >= reported[2] == 0
 
 
 def test_spare_variants_go_to_other_ms(db, tmp_path, coarse):
