@@ -4,14 +4,12 @@ A kind is a problem's key without its shape, with `batch` and `groups` written 2
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
-from typing import Any
 
 from search_spaces import KERNELS, Kernel, Problem, Soc, Tiling
-from search_spaces.problem import CHOICES, FIELDS, MAX_DIMENSION
+from search_spaces.problem import MAX_DIMENSION
 from search_spaces.table import round_up
+from tuner.headers.shapes import kinds
 
 
 @dataclass(frozen=True)
@@ -26,8 +24,6 @@ class Fallback:
 Fallbacks = dict[str, dict[str, Fallback] | None]
 """For each kernel, a fallback for every kind that it takes; or None where the vendor's own code tiles it."""
 
-_SIDE = 4096
-"""Large and aligned, so that a kernel's stock tiling is its plainest."""
 _HUGE = 2**20 + 1
 _PROBES = ((1, 1, 1), (_HUGE, 3, 17), (3, _HUGE, 1000), (1000, 17, _HUGE), (70_001, 70_001, 70_001))
 
@@ -38,27 +34,12 @@ def fallbacks(soc: Soc) -> Fallbacks:
 
 def _of_kernel(kernel: Kernel, soc: Soc) -> dict[str, Fallback] | None:
     found: dict[str, Fallback] = {}
-    for problem in _kinds(kernel):
-        if kernel.refusal(problem, soc):
-            continue
+    for problem in kinds(kernel, soc):
         stock = kernel.stock(problem, soc)
         if stock is None:
             return None
         found[problem.key.partition(",")[2]] = _fallback(kernel, problem, soc, stock)
     return found
-
-
-def _kinds(kernel: Kernel) -> Iterator[Problem]:
-    options: dict[str, tuple[Any, ...]] = {"trans_a": (False, True), "trans_b": (False, True)}
-    for name in FIELDS:
-        if name in kernel.features and name in CHOICES:
-            options[name] = tuple(dict.fromkeys(CHOICES[name].values()))
-        elif name in kernel.features:
-            options[name] = (1, 2) if name in ("batch", "groups") else (False, True)
-    for dtype, outputs in kernel.types.items():
-        for out_dtype, *values in product(outputs, *options.values()):
-            fields = dict(zip(options, values, strict=True))
-            yield Problem(_SIDE, _SIDE, _SIDE, dtype=dtype, out_dtype=out_dtype, **fields)
 
 
 def _fallback(kernel: Kernel, problem: Problem, soc: Soc, stock: Tiling) -> Fallback:
@@ -72,13 +53,13 @@ def _fallback(kernel: Kernel, problem: Problem, soc: Soc, stock: Tiling) -> Fall
 
 def _sides_taken(kernel: Kernel, problem: Problem, soc: Soc, axis: str) -> tuple[int, int]:
     """What one side must be a multiple of, and how long it may be."""
-    fields = problem.to_fields()
+    fields, plain = problem.to_fields(), getattr(problem, axis)
 
     def refuses(side: int) -> bool:
         return kernel.refusal(Problem(**{**fields, axis: side}), soc) is not None
 
     multiple = 1
-    while multiple < _SIDE and refuses(_SIDE + multiple):
+    while multiple < plain and refuses(plain + multiple):
         multiple *= 2
-    sides = range(_SIDE, MAX_DIMENSION + 1, multiple)
+    sides = range(plain, MAX_DIMENSION + 1, multiple)
     return multiple, sides[bisect_left(sides, True, key=refuses) - 1] if refuses(sides[-1]) else sides[-1]
