@@ -2,8 +2,9 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, create_engine, make_url
@@ -44,6 +45,10 @@ class Database:
     def name(self) -> str:
         """Fit for logs and pages. A query string can hold a password too, so it is left out."""
         return str(self.url.database) if self.is_sqlite else self.url.set(query={}).render_as_string()
+
+    def __reduce__(self) -> tuple[Callable[[str], "Database"], tuple[str]]:
+        """Another process opens it for itself, once."""
+        return _reopened, (self.url.render_as_string(hide_password=False),)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -105,6 +110,11 @@ class Database:
                     if not busy or time.monotonic() > deadline:
                         raise
                     time.sleep(0.02)
+
+
+@cache
+def _reopened(url: str) -> Database:
+    return Database(url)
 
 
 def _sqlite_code(error: DBAPIError) -> int:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from db.answers import answers, next_revision
 from db.schema import metadata, upsert
 from search_spaces import Problem, Soc
 
@@ -28,6 +29,9 @@ class Usage:
 
 def save(connection: sa.Connection, soc: Soc, problem: Problem, use: Usage) -> None:
     """Replaces what was there, so that tuning a workload twice does not double it."""
+    # Whoever follows the answers' revisions then sees the new calls too.
+    own = sa.update(answers).filter_by(soc=soc.key, problem=problem.key)
+    connection.execute(own.values(revision=next_revision(connection)))
     insert = upsert(connection, usage).values(soc=soc.key, problem=problem.key, **vars(use))
     connection.execute(insert.on_conflict_do_update(index_elements=["soc", "problem"], set_=vars(use)))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 from db import Database, usage
 from tuner.predictions import Models
@@ -14,6 +14,7 @@ from tuner.workloads import Job
 
 _JOBS_PER_PROCESS = 32
 """Fewer than this are done sooner than a process starts."""
+_JOBS_PER_TRIP = 8
 _MOST_PROCESSES = 64
 
 
@@ -42,8 +43,7 @@ def tune_jobs(db: Database, runner: Runner, jobs: Sequence[Job], budget: Budget)
         return
     pool = process_pool(processes)
     try:
-        location = db.url.render_as_string(hide_password=False)
-        yield from pool.map(partial(_tune_apart, location, models, budget), jobs, chunksize=4)
+        yield from pool.map(partial(_tune, db, models, runner, budget), jobs, chunksize=_JOBS_PER_TRIP)
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -53,10 +53,3 @@ def _tune(db: Database, models: Models, runner: Runner, budget: Budget, job: Job
     with db.write() as connection:
         usage.save(connection, soc, job.entry.problem, job.entry.usage)
     return Tuned(job, tune_problem(db, models.for_soc(soc), runner, job.targets, budget))
-
-
-_database = cache(Database)
-
-
-def _tune_apart(location: str, models: Models, budget: Budget, job: Job) -> Tuned:
-    return _tune(_database(location), models, ModelRunner(), budget, job)

@@ -106,3 +106,13 @@ def test_a_closed_pipe_ends_the_output_quietly(tmp_path):
     with start(tmp_path, "socs", "--json") as process:
         process.stdout.close()
         assert process.stderr.read() == ""
+
+
+def test_an_export_never_replaces_the_database_or_a_link(cli, db, tmp_path):
+    export = ("export", "snapshot", "--soc", "910b3", "-o")
+    assert "is a database" in cli(*export, "tilewright.db", code=2).stderr
+    assert stored(tmp_path) == {}
+    (tmp_path / "link.json").symlink_to("real.json")
+    cli(*export, "link.json")
+    assert (tmp_path / "link.json").is_symlink()
+    assert json.loads((tmp_path / "real.json").read_text())

@@ -6,6 +6,9 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+from search_spaces import InputError
+
+_SQLITE_MAGIC = b"SQLite format 3\0"
 _NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 
@@ -19,6 +22,7 @@ class Report:
 
 def write_atomically(path: Path, text: str) -> None:
     """A reader sees the old file or the new one, and a failure leaves the old one."""
+    path = _writable_file(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -31,6 +35,17 @@ def write_atomically(path: Path, text: str) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _writable_file(path: Path) -> Path:
+    """The file behind any links. A rename would otherwise replace a link, a device or a database."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a plain file")
+    if path.exists():
+        with path.open("rb") as file:
+            if file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC:
+                raise InputError(f"{path} is a database, and was left as it is")
+    return path.resolve()
 
 
 def spreadsheet_text(text: str) -> str:

@@ -5,6 +5,7 @@ import threading
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,11 +14,13 @@ from fastapi import Request, Response
 from api.context import AppContext
 from api.dashboard.links import parse_soc
 from api.dashboard.pages import page_router
+from api.misses import in_background
 from search_spaces import InputError
 from search_spaces.target import parse_l2
 from search_spaces.values import parse_choice
 from tuner.exports import cann_bank, cpp, csv, snapshot, torch
 from tuner.exports.output import Report
+from tuner.processes import process_pool
 
 router = page_router()
 _one_at_a_time = threading.Lock()
@@ -51,7 +54,11 @@ def download(request: Request, context: AppContext) -> Response:
     options = {name: _PARSERS[name](query[name]) for name in chosen.options if query.get(name)}
     with _one_at_a_time, TemporaryDirectory(prefix="tilewright-") as folder:
         path = Path(folder, chosen.file_name.removesuffix(".zip"))
-        report = chosen.export(context.db, soc, path, **options)
+        # An export can run the model for many seconds, which in this process would hold up lookups.
+        with process_pool(1) as pool:
+            report = pool.submit(
+                in_background, partial(chosen.export, context.db, soc, path, **options)
+            ).result()
         if not report.rows:
             raise InputError("\n".join([f"There is nothing to export for {soc.key}.", *report.notes]))
         content = _zipped(report, Path(folder)) if path.is_dir() else path.read_bytes()
