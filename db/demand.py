@@ -29,7 +29,8 @@ _BY_STAKE = ((demand.c.calls * demand.c.time_us).desc(), demand.c.asked_at.desc(
 _MEASURED = sa.exists().where(
     *(answers.c[name] == demand.c[name] for name in ("soc", "problem", "l2")),
     (answers.c.kernel == demand.c.kernel) | answers.c.kernel.startswith(demand.c.kernel + "."),
-    answers.c.source == "measured",
+    # As an expression, or SQLite takes the index on `source` and reads every measured answer for each row.
+    answers.c.source + "" == "measured",
     ~answers.c.stale,
 )
 

@@ -76,3 +76,19 @@ def test_counts_outlast_a_write_that_fails(db):
     rename("away", "demand")
     asyncio.run(tally.flush())
     assert [item.calls for item in listed(db)] == [7]
+
+
+def test_the_work_of_a_write_does_not_grow_with_the_measured_answers(db):
+    def steps():
+        """Of SQLite's virtual machine, in hundreds."""
+        counted = []
+        with db.write() as connection:
+            sqlite = connection.connection.driver_connection
+            sqlite.set_progress_handler(lambda: counted.append(1), 100)
+            demand.add(connection, [wanted(m) for m in range(1, 101)])
+            sqlite.set_progress_handler(None, 0)
+        return len(counted)
+
+    few, one = steps(), ANSWERS["one"]
+    store(db, [replace(one, target=replace(one.target, problem=Problem(m, 1, 1))) for m in range(1, 1001)])
+    assert steps() < 2 * few
