@@ -25,9 +25,15 @@ class Lookups:
         self.metrics = Metrics(self.index, self.misses)
 
     def ready(self, question: Question) -> Answer | None:
-        """The answer, if it takes no waiting."""
-        model = self.index.models.for_soc(question.soc)
-        return stored_answer(self.index.stored, model, question.targets) or self.misses.cached(question)
+        """The answer, if it takes no waiting. Raises `Refused`."""
+        stored, model = self.index.stored, self.index.models.for_soc(question.soc)
+        # Asking every kernel whether it takes the problem is the dearest step, and most hits can do without.
+        held = stored.targets(question.soc, question.kernels, question.problem, question.l2)
+        answer = stored_answer(stored, model, held) if held else None
+        if answer and (answer.source == "measured" or len(held) == len(question.kernels)):
+            return answer
+        complete = len(held) == len(question.targets)
+        return answer if answer and complete else self.misses.cached(question)
 
     async def answer(self, question: Question, calls: int = 1) -> Answer:
         """Counts the question too. Raises `Busy`."""

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 from urllib.parse import parse_qsl
 
-from search_spaces import L2, FieldError, Problem, Soc, Target, get_soc, targets_for
+from search_spaces import L2, FieldError, Kernel, Problem, Soc, Target, get_soc, kernels_named, targets_for
 from search_spaces.registry import DEFAULT_FAMILY
 from search_spaces.target import parse_l2
 from search_spaces.values import is_blank, parse_flag, parse_int
@@ -16,6 +16,7 @@ NAMES = frozenset(("soc", "kernel", "l2", "max_cores", "native", *(item.name for
 _SIDE = re.compile(rb"(?:^|&)([mnk])=([0-9]{1,10})(?=&|\Z)")
 Key = tuple[str, str, str, str]
 _Setting = tuple[Soc, str, L2, bool]
+_kernels_named = cache(kernels_named)
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,6 @@ class Question:
     problem: Problem
     l2: L2
     native: bool
-    targets: list[Target]
 
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> "Question":
@@ -45,7 +45,16 @@ class Question:
     @classmethod
     def _of(cls, setting: _Setting, problem: Problem) -> "Question":
         soc, kernel, l2, native = setting
-        return cls(soc, kernel, problem, l2, native, targets_for(soc, kernel, problem, l2))
+        return cls(soc, kernel, problem, l2, native)
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return _kernels_named(self.kernel)
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        """Raises `Refused`."""
+        return targets_for(self.soc, self.kernel, self.problem, self.l2)
 
     @property
     def key(self) -> Key:

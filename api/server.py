@@ -13,6 +13,8 @@ from search_spaces import FieldError
 from search_spaces.values import shown
 
 _SHUTDOWN_SECONDS = 5
+_YOUNG_OBJECTS = 10_000
+"""Between collections. At the default of 700, cached replies are walked again and again."""
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -42,6 +44,7 @@ def run(app: FastAPI, listener: socket.socket, on_stop: Callable[[], None] = lam
 
     # What is loaded by now stays, and a collection that walked it would stall every request.
     gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
     # No request is logged, because the sign-in link carries the token.
     config = uvicorn.Config(
         app, access_log=False, log_level="warning", ws="none", timeout_graceful_shutdown=_SHUTDOWN_SECONDS

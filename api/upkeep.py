@@ -13,7 +13,7 @@ from tuner.outdated import outdated, renewal
 from tuner.predictions import Models
 
 FOLLOW_SECONDS = 0.25
-WRITE_SECONDS = 1.0
+WRITE_SECONDS = 2.0
 
 _log = logging.getLogger(__name__)
 

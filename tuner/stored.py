@@ -3,7 +3,7 @@
 import json
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
@@ -12,7 +12,7 @@ import numpy as np
 
 from db import Answer
 from db.answer_rows import Row
-from search_spaces import Problem, Soc, Target, Tiling
+from search_spaces import L2, Kernel, Problem, Soc, Target, Tiling
 
 REACH = 4
 """Each side of a neighbour is within this factor of the problem's."""
@@ -50,6 +50,12 @@ class StoredAnswers:
             if soc is None or key in (soc.key, soc.name):
                 found.extend(rows.values())
         return found
+
+    def targets(self, soc: Soc, kernels: Sequence[Kernel], problem: Problem, l2: L2) -> list[Target]:
+        """Of those kernels, the ones with a row that may serve."""
+        keys, rows = {soc.key, soc.name}, self._rows
+        held = {k.name: k for key in keys for k in kernels if problem.key in rows.get((key, l2, k.name), ())}
+        return [Target(soc, kernel, problem, l2) for kernel in held.values()]
 
     def answer(self, target: Target, model_version: str) -> Answer | None:
         """A prediction of another model does not count. The whole chip's serves any limit it fits."""
