@@ -26,7 +26,7 @@ Shape = Annotated[str, Argument(metavar="MxNxK")]
 Sources = Annotated[
     list[str],
     Argument(
-        metavar="WORKLOAD...", help="MxNxK, a CSV of problems, a profile or its folder, or a config.json."
+        metavar="WORKLOAD", help="MxNxK, a CSV of problems, a profile or its folder, or a config.json."
     ),
 ]
 Trials = Annotated[int, Option("--budget", min=1, max=100_000, help="Measurements for each problem.")]
