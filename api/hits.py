@@ -26,7 +26,7 @@ class _Reply(NamedTuple):
 class Hits:
     def __init__(self, app: ASGIApp, lookups: Lookups) -> None:
         self._app, self._lookups = app, lookups
-        self._replies: dict[bytes, _Reply] = {}
+        self._replies: dict[bytes, _Reply | None] = {}
         self._generation = lookups.index.generation
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -54,5 +54,6 @@ class Hits:
         if len(self._replies) >= KEPT_REPLIES:
             self._replies = {}
         if len(query) <= _LONGEST_KEPT_QUERY:
-            self._replies[query] = reply
+            # From the second sight on: holding replies that nobody asks for again slows the others down.
+            self._replies[query] = reply if query in self._replies else None
         return reply

@@ -45,7 +45,7 @@ def batch(http, problems, **defaults):
 
 
 def test_the_vectors(http):
-    for v in VECTORS["lookups"] * 2:
+    for v in VECTORS["lookups"] * 3:
         assert (
             ask(http, kernel=v["kernel"], l2=v["l2"], **v["problem"]).json() == ANSWERS[v["answer"]].to_json()
         )

@@ -51,7 +51,7 @@ def paused(worker):
 def test_new_results_replace_cached_ones_with_no_restart(db):
     with serving(db) as http:
         predicted = ask(http, 500, 512, 512).json()
-        assert predicted == ask(http, 500, 512, 512).json()
+        assert [ask(http, 500, 512, 512).json() for _ in range(3)] == [predicted] * 3
 
         store(db, [ONE])
         wait_for(lambda: metric(http, "answers") == 1)
