@@ -1,7 +1,7 @@
 """The model's best tiling, found without scoring the millions of candidates that cannot win.
 
-A beam search over the kernel's moves. Until the last move the block order is left open, which is cheap
-and never hides a tile that the right order would save.
+A beam search over the kernel's moves. Until the last move the block order is left open, which is cheap.
+The beams are wide enough to keep a tile that only the right order makes the best.
 """
 
 from collections.abc import Iterator
@@ -21,9 +21,11 @@ class _Beam:
 
     width: int
     slack: float
+    rows: int
+    """Of their variations, this many are scored, the first leaders' first."""
 
 
-_FIRST, _LAST, _WIDE = _Beam(48, 1.3), _Beam(32, 1.2), _Beam(64, 2)
+_FIRST, _LAST, _WIDE = _Beam(48, 1.3, 1500), _Beam(32, 1.2, 1500), _Beam(64, 2, 20_000)
 _TIE = 0.002
 """Predictions within this share of each other count as equal."""
 _EDGE_BUDGET = 8000
@@ -38,7 +40,8 @@ def best_tiling(model: CostModel, target: Target) -> tuple[Tiling, float]:
     step = max(_EDGE_BUDGET // int(np.minimum(s.tiles_m + s.tiles_n, EXACT_EDGE_TILES).mean()), 16)
     # Placing a large grid is the costly part, so there the hopeful times say which rows deserve it.
     bounds = model.timing(target, s, any_order=True).time_us * penalty if len(table) > step else penalty
-    order = np.argsort(bounds, kind="stable")
+    # The last row, which is the stock tiling where there is one, is always scored.
+    order = np.argsort(np.append(bounds[:-1], 0), kind="stable")
     for start in range(0, len(table), step):
         rows = order[start : start + step]
         times[rows] = model.timing(target, s.take(rows)).time_us
@@ -64,8 +67,9 @@ def _stages(model: CostModel, target: Target, first: _Beam, last: _Beam) -> Iter
     table = target.keep_legal(kernel.seeds(p, soc))
     for move in kernel.moves:
         yield table
-        kept = _leaders(model, target, table, last if move is kernel.moves[-1] else first)
-        table = Table.join([target.keep_legal(move(p, soc, kept)), kept])
+        beam = last if move is kernel.moves[-1] else first
+        kept = _leaders(model, target, table, beam)
+        table = Table.join([target.keep_legal(move(p, soc, kept).take(slice(beam.rows))), kept])
     stock = target.stock()
     yield Table.join([table, target.keep_legal(Table(stock))]) if stock else table
 

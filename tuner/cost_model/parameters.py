@@ -62,9 +62,6 @@ class Parameters:
     api_tile_cycles: float = _between(20, 1000)
     """The API's scalar work for a cube step, a load and an output tile."""
 
-    overlap: float = _between(2, 16)
-    """Pipes that run together combine by this p-norm: 1 would be their sum, infinity their maximum."""
-
 
 @dataclass(frozen=True)
 class ShippedFit:

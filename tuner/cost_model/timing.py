@@ -44,7 +44,7 @@ def timing(w: Work, q: Parameters) -> Timing:
         "pass_after": w.passes.after_bytes / vector_rate + w.passes.slices_summed * q.reduce_cycles,
         "launch": (q.launch_us + w.passes.mixed * q.mixed_launch_us) * w.chip.mhz,
     }
-    main = _overlapped(q, cores.max(axis=0), shared["memory"], shared["pass_beside"])
+    main = _overlapped(cores.max(axis=0), shared["memory"], shared["pass_beside"])
     total = shared["launch"] + shared["pass_before"] + main + shared["pass_after"]
     return Timing(
         total / w.chip.mhz,
@@ -54,14 +54,16 @@ def timing(w: Work, q: Parameters) -> Timing:
     )
 
 
-def _overlapped(q: Parameters, *terms: Floats) -> Floats:
-    powers: Floats = (np.array(terms) ** q.overlap).sum(axis=0)
-    return powers ** (1 / q.overlap)
+def _overlapped(*terms: Floats) -> Floats:
+    """The 8-norm: a little over the longest, and most where two are about equal. Squaring is quick."""
+    powers: Floats = np.square(np.square(np.square(terms))).sum(axis=0)
+    return np.sqrt(np.sqrt(np.sqrt(powers)))
 
 
 def _misses(w: Work, q: Parameters, touched_bytes: Floats) -> Floats:
     """The share of a block that has left L2 by the time that so much else has been touched."""
-    return 1 / (1 + (q.usable_l2 * w.chip.l2_bytes / touched_bytes) ** 6)
+    room = np.square(q.usable_l2 * w.chip.l2_bytes / touched_bytes)
+    return 1 / (1 + room * room * room)
 
 
 def _fetches(w: Work, q: Parameters) -> Floats:
@@ -122,7 +124,7 @@ def _cores(w: Work, q: Parameters, pipes: dict[str, Floats], load: Floats) -> Fl
     exposed = (1 - w.preload) * q.first_load_exposed
     start = first * exposed
     streaming = np.maximum(pipes["gm_to_l1"] - serial - start, 0)
-    steady = _overlapped(q, cube, pipes["l1_to_l0"], streaming, pipes["write_out"], pipes["scalar"])
+    steady = _overlapped(cube, pipes["l1_to_l0"], streaming, pipes["write_out"], pipes["scalar"])
     steady += serial + first * w.compute.calls * (w.loads.single.max(axis=0) * q.reload_exposed)
 
     # A core's pipeline fills once and drains once.
