@@ -66,7 +66,7 @@ def use(bin_folder, folder):
             answer = client.get("/v1/tiling", params={"soc": "910b3", "m": 16, "n": 512, "k": 512}).json()
             assert answer["tiling"] == tuned["tiling"]
             assert "16" in client.get("/").raise_for_status().text
-            for path in ("/static/page.css", "/docs"):
+            for path in ("/assets/page.css", "/docs"):
                 client.get(path).raise_for_status()
         finally:
             service.kill()
