@@ -115,14 +115,17 @@ def test_every_rule_can_be_broken_and_says_so(kernel):
     names = [rule.name for rule in kernel.rules]
     assert len(set(names)) == len(names)
     unbroken = {rule.name: rule for rule in kernel.rules}
-    for soc, kind in settings_taken(kernel):
-        target = target_of(kernel, soc, kind, (200, 384, 1536))
-        sound = sample_candidates(target, rows=3)
+    cases = product(settings_taken(kernel), ((200, 384, 1536), (200, 100, 1536)))
+    for target in filter(None, (target_of(kernel, soc, kind, shape) for (soc, kind), shape in cases)):
+        soc = target.soc
+        # Rare templates come last among the seeds.
+        rare = target.keep_legal(kernel.seeds(target.problem, soc)).take(slice(-30, None))
+        sound = Table.join([sample_candidates(target, rows=3), rare])
         changed = Table.join(
             sound.set(**{knob.name: np.clip(values, knob.low, knob.high)})
             for knob in kernel.knobs
             for column in [sound.columns[knob.name]]
-            for values in (column + 1, column + 4, column + 10, column * 3, column // 2, knob.high)
+            for values in (*(column + more for more in (1, 4, 10, 20)), column * 3, column // 2, knob.high)
         )
         for name, rule in list(unbroken.items()):
             if len(broken := changed.take(~rule.holds(target.problem, soc, changed))):

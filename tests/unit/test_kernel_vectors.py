@@ -47,6 +47,21 @@ def test_every_tiling_that_ran_on_a_device_is_legal_and_gets_a_prediction(shared
         assert (CostModel().predict(target, table) > target.soc.peak_us(target.problem)).all()
 
 
+def test_canns_matmul_rows_break_no_rule_about_templates(shared):
+    kernel, broken = get_kernel("cann.matmul"), set()
+    for chip, cores in (("910B2", 24), ("910B3", 20)):
+        path = shared / "banks" / f"Ascend{chip}_{cores}_AiCore_MatMulV3_runtime_kb.json"
+        for row in map(json.loads, path.read_text().splitlines()):
+            key, tiling = row["info_dict"], row["knowledge"]
+            if all(key[f"{axis}_align_flag"] for axis in "mnk"):
+                flags = {name: key[f"{name}_flag"] for name in ("trans_a", "trans_b", "bias")}
+                problem = Problem(
+                    key["m"], key["n"], key["k"], dtype=("fp32", "fp16")[key["a_dtype"]], **flags
+                )
+                broken.add(tuple(kernel.violations(problem, get_soc(chip), tiling)))
+    assert {()} <= broken <= {(), ("AL",), ("L0C",)}
+
+
 def test_every_row_of_canns_quantised_bank_is_legal(shared):
     kernel, soc = get_kernel("cann.quant"), get_soc("910B2")
     lines = (

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from db import Answer, Measurement
 from search_spaces import Target, Tiling
-from search_spaces.kernels.cann.bank_key import OPERATORS, info_dict, sharing_key
+from search_spaces.kernels.cann.bank_key import OPERATORS, UNALIGNED_K, info_dict, sharing_key
 from tuner.cost_model import CostModel
 from tuner.search.history import Key, Timing, failures, key_of, legal_rows, read_rows, timings
 
@@ -55,7 +55,7 @@ def choose(members: Sequence[Member], model: CostModel | None) -> Choice | str:
     """With a model, a row that no measurement speaks against will do where none is proven."""
     target = members[0].answer.target
     if not info_dict(OPERATORS[target.kernel.name], target.problem)["k_align_flag"]:
-        return "K is not aligned, so the row would also serve other Ks, with wrong results"
+        return UNALIGNED_K
     options = _proven(members)
     if model is not None:
         options += _unproven(members, model)

@@ -11,12 +11,12 @@ from search_spaces.kernels.ascendc.cube_rules import CUBE_RULES, side_units
 from search_spaces.kernels.ascendc.cube_schedule import cube_schedule
 from search_spaces.kernels.ascendc.limits import broken_limit
 from search_spaces.kernels.cann import matmul_fields, matmul_rules
+from search_spaces.kernels.cann.nd2nz import LONGEST_ROW
 from search_spaces.problem import Problem
 from search_spaces.schedule import Schedule
 from search_spaces.soc import ARCH_310P, ARCH_950, ARCH_A2, Soc
 from search_spaces.table import Bools, Ints, Table, Tiling, ceil_div, round_up
 
-_LONGEST_ROW = 65535
 _ONE_SCALE_LOAD_FOR_EACH = 0x01010101
 
 
@@ -138,7 +138,7 @@ class AscendcMatmul(Kernel):
             fields["mxTypePara"] = _ONE_SCALE_LOAD_FOR_EACH
         config = "CFG_MDL" if p.ib_share == "none" else "CFG_IBSHARE_NORM"
         rows = (p.a_stride * (p.format_a == "nd"), p.b_stride * (p.format_b == "nd"))
-        checked = max(rows) > _LONGEST_ROW and soc.arch != ARCH_950
+        checked = max(rows) > LONGEST_ROW and soc.arch != ARCH_950
         lines = [
             f"// For a Matmul object built with {config}{', and intrinsicsCheck on' * checked}.",
             "AscendC::tiling::TCubeTiling tiling{};",

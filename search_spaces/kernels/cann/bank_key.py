@@ -20,6 +20,7 @@ from search_spaces.table import Tiling, round_up
 MATMUL, QUANT_MATMUL = "MatMulV3", "QuantBatchMatmulV3"
 OPERATORS = {"cann.matmul": MATMUL, "cann.quant": QUANT_MATMUL}
 """The operator whose bank each kernel's tilings go in."""
+UNALIGNED_K = "K is not aligned, so the row would also serve other Ks, with wrong results"
 
 _BATCHES = [f"batch_{operand}{axis}" for operand in "ab" for axis in "1234"]
 _FUSION = {"l1_fused_num": 0.0, "aub_double_num": 1.0, "bub_double_num": 1.0, "fused_double_operand_num": 0.0}
@@ -123,4 +124,7 @@ def bank_path(soc: Soc, op: str) -> PurePosixPath:
 def native_row(op: str, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
     """A kernel's native form: the row, and the file that it belongs in."""
     row = bank_row(op, p, tiling)
+    if not row["info_dict"]["k_align_flag"]:
+        # A bank allows no comment, and the warning has to go wherever the text is copied.
+        row = {"warning": UNALIGNED_K} | row
     return {"language": "json", "text": row_line(row), "row": row, "file": str(bank_path(soc, op))}

@@ -6,9 +6,10 @@ import numpy as np
 
 from search_spaces.kernel import Evidence, Kernel
 from search_spaces.kernels.cann import matmul_space
-from search_spaces.kernels.cann.bank_key import native_row
+from search_spaces.kernels.cann.bank_key import MATMUL, native_row
 from search_spaces.kernels.cann.matmul_fields import KNOBS, Template, template
-from search_spaces.kernels.cann.matmul_rules import RULES, converted_to_nz
+from search_spaces.kernels.cann.matmul_rules import RULES
+from search_spaces.kernels.cann.nd2nz import converted_to_nz
 from search_spaces.problem import Problem
 from search_spaces.schedule import Control, Finish, Order, Padding, Schedule, Split
 from search_spaces.soc import ARCH_A2, Soc
@@ -19,7 +20,9 @@ class CannMatmul(Kernel):
     name = "cann.matmul"
     summary = "CANN's MatMulV3, tiled through a knowledge bank"
     takes = "fp16, bf16, fp32; a bias; NZ operands"
-    evidence = Evidence(rules="rows that ran on a device, and CANN's own banks", model="device timings on A2")
+    evidence = Evidence(
+        rules="CANN's source and banks, and rows that ran on a device", model="device timings on A2"
+    )
     archs = (ARCH_A2,)
     types = {"fp16": ("fp16", "fp32"), "bf16": ("bf16", "fp32"), "fp32": ("fp32",)}
     features = frozenset({"bias", "format_a", "format_b"})
@@ -34,7 +37,7 @@ class CannMatmul(Kernel):
         return matmul_space.seeds(p, soc)
 
     def native(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
-        return native_row("MatMulV3", p, soc, tiling)
+        return native_row(MATMUL, p, soc, tiling)
 
     def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
         kind = template(t)
@@ -42,12 +45,8 @@ class CannMatmul(Kernel):
         atomic = kind == Template.ATOMIC_SPLIT
         splits = serial | shared | atomic
         tiles_m, tiles_n = ceil_div(p.m, t.singleCoreM), ceil_div(p.n, t.singleCoreN)
-        l1_m, l1_n, l1_ka, l1_kb = (
-            t.stepM * t.baseM,
-            t.stepN * t.baseN,
-            t.stepKa * t.baseK,
-            t.stepKb * t.baseK,
-        )
+        l1_m, l1_n = t.stepM * t.baseM, t.stepN * t.baseN
+        l1_ka, l1_kb = t.stepKa * t.baseK, t.stepKb * t.baseK
         call_m = np.where(serial, l1_m, t.singleCoreM)
         # Timings from CANN 8.1 show this cut of N. Later source drops the loop over M instead.
         call_n = np.where(serial & (t.l2IterateOrder > 0), l1_n, t.singleCoreN)

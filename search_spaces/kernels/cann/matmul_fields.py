@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from search_spaces.kernel import Knob
-from search_spaces.problem import MAX_DIMENSION
+from search_spaces.problem import MAX_DIMENSION, Problem
 from search_spaces.table import Ints, Table
 
 KNOBS = (
@@ -20,6 +20,12 @@ KNOBS = (
     Knob("l2IterateOrder", 0, 2),
     Knob("tilingEnable", 0, 99999),
 )
+SPLIT_TILE = 128
+"""baseM and baseN of CANN's own K splits. The deterministic one is compiled for no other tile."""
+
+
+def split_base_k(p: Problem) -> int:
+    return int(256 / p.in_bytes)
 
 
 class Template(IntEnum):

@@ -4,32 +4,48 @@ import numpy as np
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES, FRACTAL_ROWS
 from search_spaces.kernel import Rule
-from search_spaces.kernels.cann.matmul_fields import Template, template
+from search_spaces.kernels.cann.matmul_fields import SPLIT_TILE, Template, split_base_k, template
+from search_spaces.kernels.cann.nd2nz import converted_to_nz, maybe_converted_to_nz
 from search_spaces.problem import Problem
 from search_spaces.soc import Soc
 from search_spaces.table import Bools, Table, ceil_div
 
-_COPIED_DIRECTLY = (32, 64, 96, 128, 160, 192, 224, 256, 384)
-_LONGEST_ROW = 65535
 
-
-def converted_to_nz(p: Problem) -> tuple[bool, bool]:
-    """Whether the vector cores first rewrite A, and B, as NZ. The shape decides, and no row can."""
-
-    def converted(layout: str, row: int) -> bool:
-        row_bytes = int(row * p.in_bytes)
-        awkward = p.dtype != "fp32" and row_bytes % 256 != 0 and row_bytes not in _COPIED_DIRECTLY
-        return layout == "nd" and (awkward or row > _LONGEST_ROW)
-
-    conflicts = not p.trans_b and p.n % 16384 == 0 and p.m > 4096 and p.k >= 6656 and p.format_b == "nd"
-    return converted(p.format_a, p.a_stride), converted(p.format_b, p.b_stride) or conflicts
+def _only_for(kind: Template, t: Table, holds: Bools | bool) -> Bools:
+    return np.where(template(t) == kind, holds, True)
 
 
 def _compiled(p: Problem, soc: Soc, t: Table) -> Bools:
-    values = [0, 1, 2, 3, 20, 1020, 2003]
-    if not any(converted_to_nz(p)):
-        values += [10000, 4, 10, 2020] if p.dtype == "fp32" else [10000, 12]
-    return np.isin(t.tilingEnable, values)
+    if p.format_a == p.format_b == "nz":
+        return np.isin(t.tilingEnable, [0, 1, 10000])
+    fp32, direct = p.dtype == "fp32", not any(maybe_converted_to_nz(p))
+    # Some templates need a bias of the operands' type, and a bank key does not hold the bias's type.
+    same_bias = fp32 or not p.bias
+    compiled = {
+        **dict.fromkeys((0, 1, 2, 3, 1020, 2003), True),
+        **dict.fromkeys((4, 10, 2020), direct and fp32),
+        12: direct and not fp32 and same_bias and p.format_b == "nd",
+        20: same_bias or any(converted_to_nz(p)),
+        10000: direct,
+    }
+    return np.isin(t.tilingEnable, [value for value, exists in compiled.items() if exists])
+
+
+def _aligned(p: Problem, soc: Soc, t: Table) -> Bools:
+    depth_unit = p.c0 if p.trans_b and not p.trans_a else FRACTAL_ROWS
+    return (t.baseM % FRACTAL_ROWS + t.baseN % FRACTAL_ROWS + t.baseK % depth_unit) < 1
+
+
+def _starts_on_fractals(p: Problem, soc: Soc, t: Table) -> Bools:
+    converted_a, converted_b = maybe_converted_to_nz(p)
+    holds = np.ones(len(t), dtype=np.bool_)
+    for is_nz, task, row in (
+        (converted_a or p.format_a == "nz", t.singleCoreM if p.trans_a else t.singleCoreK, p.a_stride),
+        (converted_b or p.format_b == "nz", t.singleCoreK if p.trans_b else t.singleCoreN, p.b_stride),
+    ):
+        if is_nz:
+            holds &= (task >= row) | (task % p.c0 == 0)
+    return holds
 
 
 def _fits_l1(p: Problem, soc: Soc, t: Table) -> Bools:
@@ -41,7 +57,8 @@ def _covers_output(p: Problem, soc: Soc, t: Table) -> Bools:
     one_tile = (np.minimum(t.singleCoreM, p.m) <= t.baseM) & (np.minimum(t.singleCoreN, p.n) <= t.baseN)
     whole_side = np.where(t.iterateOrder, t.singleCoreN >= p.n, t.singleCoreM >= p.m)
     kind = template(t)
-    return np.where(kind == Template.BASE, one_tile, (kind != Template.DETERMINISTIC_SPLIT) | whole_side)
+    iterates_once = np.isin(kind, [Template.BASE, Template.A_RESIDENT])
+    return np.where(iterates_once, one_tile, (kind != Template.DETERMINISTIC_SPLIT) | whole_side)
 
 
 def _covers_k(p: Problem, soc: Soc, t: Table) -> Bools:
@@ -65,20 +82,47 @@ def _windows_exist(p: Problem, soc: Soc, t: Table) -> Bools:
 
 def _resident(p: Problem, soc: Soc, t: Table) -> Bools:
     whole_a = (t.singleCoreM >= p.m) & (t.stepM * t.baseM >= p.m) & (t.stepKa * t.baseK >= p.k)
-    whole_b = (t.stepN * t.baseN >= p.n) & (t.stepKb * t.baseK >= p.k)
-    kind = template(t)
-    return np.where(kind == Template.A_RESIDENT, whole_a, (kind != Template.B_RESIDENT) | whole_b)
+    whole_b = (t.singleCoreN >= p.n) & (t.stepN * t.baseN >= p.n) & (t.stepKb * t.baseK >= p.k)
+    return _only_for(Template.A_RESIDENT, t, whole_a) & _only_for(Template.B_RESIDENT, t, whole_b)
+
+
+def _resident_walk(p: Problem, soc: Soc, t: Table) -> Bools:
+    """The resident templates lack the diagonal order, under which a core would repeat its first task."""
+    tasks = ceil_div(p.m, t.singleCoreM) * ceil_div(p.n, t.singleCoreN)
+    advances = (t.l2IterateOrder > 0) | (tasks <= t.usedCoreNum)
+    one_window = (t.l2MTileCnt == 1) & (t.l2NTileCnt == 1)
+    return _only_for(Template.A_RESIDENT, t, advances & one_window) & _only_for(
+        Template.B_RESIDENT, t, advances
+    )
+
+
+def _reads_a_where_it_is(p: Problem, soc: Soc, t: Table) -> Bools:
+    """Once either operand is converted, the B-resident template reads A from the workspace."""
+    only_b = maybe_converted_to_nz(p)[1] and not converted_to_nz(p)[0]
+    return _only_for(Template.B_RESIDENT, t, not only_b)
+
+
+def _bias_follows_columns(p: Problem, soc: Soc, t: Table) -> Bools:
+    """With l2IterateOrder set, a task is cut along N, and every part is given the first part's bias."""
+    cut = (t.l2IterateOrder > 0) & (np.minimum(t.singleCoreN, p.n) > t.stepN * t.baseN)
+    return _only_for(Template.SINGLE_CORE_SPLIT, t, ~cut if p.bias else True)
+
+
+def _deterministic_sum(p: Problem, soc: Soc, t: Table) -> Bools:
+    """The sum takes in every core's workspace, whether or not that core wrote to it."""
+    all_busy = t.usedCoreNum <= ceil_div(p.k, t.singleCoreK)
+    own_tile = (t.baseM == SPLIT_TILE) & (t.baseN == SPLIT_TILE) & (t.baseK == split_base_k(p))
+    return _only_for(Template.DETERMINISTIC_SPLIT, t, all_busy & own_tile)
 
 
 def _one_atomic_wave(p: Problem, soc: Soc, t: Table) -> Bools:
     tasks = 1.0 * ceil_div(p.m, t.singleCoreM) * ceil_div(p.n, t.singleCoreN) * ceil_div(p.k, t.singleCoreK)
     fits = (tasks <= t.usedCoreNum) & (p.trans_b and not p.trans_a)
-    holds: Bools = np.logical_or(fits, template(t) != Template.ATOMIC_SPLIT)
-    return holds
+    return _only_for(Template.ATOMIC_SPLIT, t, fits)
 
 
 RULES = (
-    Rule("TEMPLATE", "tilingEnable names a template that is compiled for this type and alignment", _compiled),
+    Rule("TEMPLATE", "tilingEnable names a template that is compiled for these operands", _compiled),
     Rule(
         "CORES",
         "usedCoreNum is at most the cube cores at hand",
@@ -86,8 +130,13 @@ RULES = (
     ),
     Rule(
         "AL",
-        "baseM and baseN are multiples of 16, and baseK of 32 bytes",
-        lambda p, soc, t: (t.baseM % FRACTAL_ROWS + t.baseN % FRACTAL_ROWS + t.baseK % p.c0) < 1,
+        "baseM, baseN and baseK are multiples of 16; fp32's baseK of 8 if only B is transposed",
+        _aligned,
+    ),
+    Rule(
+        "NZ",
+        "tasks cut the rows of an operand that is NZ, or is converted to it, at multiples of 32 bytes",
+        _starts_on_fractals,
     ),
     Rule("L1", "depthA1 and depthB1 base tiles, and the bias, fit in L1", _fits_l1),
     Rule(
@@ -117,11 +166,27 @@ RULES = (
     ),
     Rule(
         "COVER",
-        "a base task is one base tile; a deterministic split's spans the side it walks",
+        "a base or A-resident task is one base tile; a deterministic split's spans the side it walks",
         _covers_output,
     ),
     Rule("COVER_K", "singleCoreK is K, unless the template splits K", _covers_k),
     Rule("L2", "every L2 window holds at least one task", _windows_exist),
     Rule("RESIDENT", "a resident operand is whole in L1", _resident),
+    Rule(
+        "WALK",
+        "a resident template needs l2IterateOrder for a second wave, and A's one L2 window",
+        _resident_walk,
+    ),
+    Rule("ND2NZ", "B cannot be resident where CANN converts B to NZ and leaves A", _reads_a_where_it_is),
+    Rule(
+        "SPLIT_BIAS",
+        "with a bias, l2IterateOrder does not cut a single-core split's task",
+        _bias_follows_columns,
+    ),
+    Rule(
+        "SUM",
+        "a deterministic split has a slice for every core, and base tiles of 128 × 128 × 256 bytes",
+        _deterministic_sum,
+    ),
     Rule("ATOMIC", "the atomic split needs B transposed, A not, and a core for every task", _one_atomic_wave),
 )

@@ -7,21 +7,22 @@ split-K templates only the 128 × 128 tiles and L1 steps that CANN's own tiler u
 import numpy as np
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES, FRACTAL_ROWS
-from search_spaces.kernels.cann.matmul_fields import KNOBS, Template
+from search_spaces.kernels.cann.matmul_fields import KNOBS, SPLIT_TILE, Template, split_base_k
 from search_spaces.problem import Problem
 from search_spaces.soc import Soc
 from search_spaces.table import Ints, Table, ceil_div, floor_pow2, round_up
 
-_SPLIT_TILE = 128
 _LEAST_SPLIT_STEPS = 8
 """Two of the longest slices. No split of a shorter K has been seen to run."""
+_MOST_PARTIAL_SUMS_BYTES = 512 << 20
+"""A row makes every call allocate this workspace, beside a model that may fill the memory."""
 _RESIDENT_K = 256
 _WINDOW_SIDES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
 
 
 def seeds(p: Problem, soc: Soc) -> Table:
     parts = [_base(p, soc)]
-    if p.k >= _LEAST_SPLIT_STEPS * _split_base_k(p):
+    if p.k >= _LEAST_SPLIT_STEPS * split_base_k(p):
         parts += [_single_core_split(p, soc), _deterministic_split(p, soc)]
     if p.k <= _RESIDENT_K and p.m > FRACTAL_ROWS * max(p.k, p.n):
         parts.append(_b_resident(p, soc))
@@ -50,6 +51,8 @@ def _base_tiles(p: Problem, soc: Soc, t: Table) -> Table:
     t = t.cross(baseM=m, baseN=n)
     t = t.take(t.baseM * t.baseN * ACCUMULATOR_BYTES <= soc.l0c_bytes)
     two_fit = 2 * t.baseM * t.baseN * ACCUMULATOR_BYTES <= soc.l0c_bytes
+    # Each accumulator has its own copy of the bias.
+    two_fit &= 2 * t.baseN * ACCUMULATOR_BYTES * p.bias <= soc.bias_table_bytes
     return t.set(baseK=floor_pow2(_deepest_base_k(p, soc, t)), dbL0C=1 + two_fit)
 
 
@@ -84,17 +87,13 @@ def _with_windows(p: Problem, t: Table, rows: Ints, columns: Ints) -> Table:
     )
 
 
-def _split_base_k(p: Problem) -> int:
-    return int(256 / p.in_bytes)
-
-
 def _split_tiles(p: Problem, soc: Soc, kind: Template, kept: int, step_k: int) -> Table:
     """`kept` base tiles of A stay in L1 while B streams past them."""
     return _blank(p, soc, kind).set(
-        singleCoreK=step_k * _split_base_k(p),
-        baseM=_SPLIT_TILE,
-        baseN=_SPLIT_TILE,
-        baseK=_split_base_k(p),
+        singleCoreK=step_k * split_base_k(p),
+        baseM=SPLIT_TILE,
+        baseN=SPLIT_TILE,
+        baseK=split_base_k(p),
         depthA1=max(kept, 2) * step_k,
         depthB1=2 * step_k,
         stepM=kept,
@@ -111,8 +110,8 @@ def _single_core_split(p: Problem, soc: Soc) -> Table:
     )
     parts = np.arange(1, 2 * soc.cube_cores + 1)
     t = t.cross(
-        singleCoreM=np.unique(round_up(ceil_div(p.m, parts), _SPLIT_TILE)),
-        singleCoreN=np.unique(round_up(ceil_div(p.n, parts), _SPLIT_TILE)),
+        singleCoreM=np.unique(round_up(ceil_div(p.m, parts), SPLIT_TILE)),
+        singleCoreN=np.unique(round_up(ceil_div(p.n, parts), SPLIT_TILE)),
     )
     tasks = ceil_div(p.m, t.singleCoreM) * ceil_div(p.n, t.singleCoreN)
     return t.set(usedCoreNum=np.minimum(tasks, soc.cube_cores)).take(tasks <= 2 * soc.cube_cores)
@@ -120,18 +119,22 @@ def _single_core_split(p: Problem, soc: Soc) -> Table:
 
 def _deterministic_split(p: Problem, soc: Soc) -> Table:
     t = _split_tiles(p, soc, Template.DETERMINISTIC_SPLIT, 3, 3)
-    keep_a = t.set(singleCoreM=3 * _SPLIT_TILE, singleCoreN=round_up(p.n, FRACTAL_ROWS))
+    keep_a = t.set(singleCoreM=3 * SPLIT_TILE, singleCoreN=round_up(p.n, FRACTAL_ROWS))
     keep_b = t.set(
         singleCoreM=round_up(p.m, FRACTAL_ROWS),
-        singleCoreN=3 * _SPLIT_TILE,
+        singleCoreN=3 * SPLIT_TILE,
         depthA1=t.depthB1,
         depthB1=t.depthA1,
         stepM=1,
         stepN=3,
         iterateOrder=0,
     )
+    # CANN's own tiler keeps B only where the output's rows are whole blocks of 32 bytes.
+    t = Table.join([keep_a, keep_b]) if p.n % p.c0 == 0 else keep_a
     slices = ceil_div(p.k, int(t.singleCoreK[0]))
-    return Table.join([keep_a, keep_b]).cross(usedCoreNum=np.arange(1, min(slices, soc.cube_cores) + 1)[1:])
+    t = t.cross(usedCoreNum=np.arange(2, min(slices, soc.cube_cores) + 1))
+    partial_sums_bytes = 2 * t.usedCoreNum * t.singleCoreM * t.singleCoreN * ACCUMULATOR_BYTES
+    return t.take(partial_sums_bytes <= _MOST_PARTIAL_SUMS_BYTES)
 
 
 def _b_resident(p: Problem, soc: Soc) -> Table:
@@ -139,7 +142,7 @@ def _b_resident(p: Problem, soc: Soc) -> Table:
     step_k, step_n = ceil_div(p.k, t.baseK), ceil_div(p.n, t.baseN)
     return _with_steps(t, step_k, step_k).set(
         singleCoreM=2 * t.baseM,
-        singleCoreN=p.n,
+        singleCoreN=round_up(p.n, FRACTAL_ROWS),
         depthB1=step_n * step_k,
         stepN=step_n,
         l2MTileBlock=ceil_div(p.m, 2 * t.baseM),
