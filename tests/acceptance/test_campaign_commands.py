@@ -1,19 +1,30 @@
 """Campaigns from the command line, on SQLite."""
 
 import csv
+import json
 
 import pytest
+from typer.testing import CliRunner
 
 from db import answers, measurements, usage
 from search_spaces import Problem, get_soc
 from tests.support.fleet import Fleet
 from tests.support.npu import needs_stand_ins, npu_environment
 from tests.support.processes import wait_for
+from tilewright.cli import build_app
 from tuner import campaigns
 from tuner.workloads import Entry, Workload
 
 QUICK = {"TILEWRIGHT_HEARTBEAT": 0.1}
 SOC = get_soc("910b3")
+
+
+def here(db, line, *more):
+    """The JSON of a `campaign` command, without the cost of a process."""
+    words = ["campaign", *line.split(), *more, "--db", db.name, "--json"]
+    done = CliRunner().invoke(build_app(), words, catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return [json.loads(line) for line in done.stdout.splitlines()]
 
 
 def wait_until_finished(db, campaign):
@@ -27,20 +38,18 @@ def test_a_worker_with_no_npu_serves_what_it_may_and_stops_cleanly(cli, db):
     started = cli("campaign", "start", "layers.csv", "--soc", "910b3", "--kernel", "catlass.basic")
     assert started.stdout == "Campaign 1 is queued: 0 of 2 problems done on Ascend910B3.\n"
     assert "skipped 64x64x64 fp4" in started.stderr and "waits for a worker" in started.stderr
-    [measuring] = cli.json("campaign", "start", "96x96x96", "--soc", "910b3", "--runner", "npu")
-    [other_chip] = cli.json("campaign", "start", "96x96x96", "--soc", "910b4", "--wall-time", "8h")
+    [measuring] = here(db, "start 96x96x96 --soc 910b3 --runner npu")
+    [other_chip] = here(db, "start 96x96x96 --soc 910b4 --wall-time 8h")
     assert other_chip["wall_time_s"] == 8 * 3600
 
     with cli.background("worker", "--runner", "model", **QUICK) as worker:
-        [watched] = cli.json("campaign", "status", 1, "--watch")
+        [watched] = here(db, "status 1 --watch")
         assert (watched["state"], watched["done"], watched["measured"]) == ("finished", 2, 0)
         wait_until_finished(db, other_chip["id"])
         worker.terminate()
         assert worker.wait() == 0
 
-    listed = [
-        (c["id"], c["state"], c["done"], c["failed"], c["total"]) for c in cli.json("campaign", "status")
-    ]
+    listed = [(c["id"], c["state"], c["done"], c["failed"], c["total"]) for c in here(db, "status")]
     assert listed == [(3, "finished", 1, 0, 1), (2, "queued", 0, 0, 1), (1, "finished", 2, 0, 2)]
     with db.read() as connection:
         assert {answer.target.problem.m for answer in answers.of_soc(connection, SOC)} == {64, 512}
@@ -50,8 +59,8 @@ def test_a_worker_with_no_npu_serves_what_it_may_and_stops_cleanly(cli, db):
 
     table = cli("campaign", "status", 1).stdout
     assert "layers.csv" in table and "stopped" in table and "skipped 64x64x64 fp4" in table
-    assert cli.json("campaign", "cancel", measuring["id"])[0]["state"] == "cancelled"
-    assert cli.json("campaign", "resume", measuring["id"])[0]["state"] == "queued"
+    assert here(db, f"cancel {measuring['id']}")[0]["state"] == "cancelled"
+    assert here(db, f"resume {measuring['id']}")[0]["state"] == "queued"
 
 
 @pytest.mark.parametrize("holder", ["campaign", "worker"])
@@ -64,9 +73,9 @@ def test_recorded_timings_come_from_the_campaign_or_from_the_worker(cli, db, hol
         )
         for tile, time_us in ((32, 30), (64, 10), (128, 20)):
             rows.writerow([SOC.name, "catlass.basic", 256, 256, 256, *[tile, 128, 64] * 2, time_us])
-    replay = {"campaign": (), "worker": (), holder: ("--replay", path)}
+    replay = {"campaign": (), "worker": (), holder: ("--replay", str(path))}
 
-    cli("campaign", "start", "256x256x256", "64x64x64", "--soc=910b3", "--runner=replay", *replay["campaign"])
+    here(db, "start 256x256x256 64x64x64 --soc 910b3 --runner replay", *replay["campaign"])
     if holder == "campaign":
         path.unlink()
     with cli.background("worker", "--soc", "910b3", "--runner", "replay", *replay["worker"], **QUICK):
@@ -110,7 +119,7 @@ def test_a_survivor_takes_over_on_sqlite_too(db, tmp_path):
         fleet.add(2)
         [victim] = wait_for(lambda: fleet.held(300))
         victim.kill()
-        victim.wait()
+        victim.join()
         fleet.lift("hold", 300)
         wait_until_finished(db, campaign)
     with db.read() as connection:

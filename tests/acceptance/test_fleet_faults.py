@@ -1,5 +1,6 @@
 """Three workers on PostgreSQL, and what can befall them overnight."""
 
+import os
 import signal
 import time
 from collections import Counter
@@ -10,7 +11,7 @@ from db import Database, answers, measurements
 from db.campaigns import in_state
 from db.usage import Usage
 from search_spaces import Problem
-from tests.support.fleet import HELD_AT, LOST_AFTER_S, SOC, Fleet
+from tests.support.fleet import HELD_AT, LOST_AFTER_S, SOC, Fleet, exit_code
 from tests.support.postgres import PASSWORD, Postgres, server_folder
 from tests.support.processes import wait_for
 from tuner import campaigns
@@ -47,7 +48,7 @@ def db(lab):
 
 @pytest.fixture
 def fleet(lab):
-    """Workers take seconds to start, so the tests share those that survive."""
+    """The tests share the workers that survive."""
     db, fleet = lab
     fleet.add(3 - len(fleet.running()))
     wait_for(lambda: all(state_of(db, process) == "idle" for process in fleet.running()))
@@ -99,7 +100,7 @@ def test_a_killed_workers_problem_is_resumed_by_a_survivor(db, fleet):
     [victim] = wait_for(lambda: fleet.held(1000))
     assert len(stored(db, 1000)) == HELD_AT - 1
     victim.kill()
-    victim.wait()
+    victim.join()
     fleet.lift("hold", 1000)
 
     status = finish(db, campaign)
@@ -113,12 +114,12 @@ def test_a_paused_worker_loses_its_problem_and_doubles_nothing_when_it_wakes(db,
     fleet.order("hold", 1100)
     campaign = start(db, sizes)
     [sleeper] = wait_for(lambda: fleet.held(1100))
-    sleeper.send_signal(signal.SIGSTOP)
+    os.kill(sleeper.pid, signal.SIGSTOP)
     try:
         wait_for(lambda: len(fleet.held(1100)) == 2)
         assert state_of(db, sleeper) == "lost"
     finally:
-        sleeper.send_signal(signal.SIGCONT)
+        os.kill(sleeper.pid, signal.SIGCONT)
     fleet.lift("hold", 1100)  # Both now go on with the same problem at once.
 
     status = finish(db, campaign)
@@ -144,7 +145,7 @@ def test_a_worker_paused_inside_a_transaction_does_not_hold_up_the_others(db, fl
     try:
         assert finish(db, campaign).done == 1
     finally:
-        sleeper.send_signal(signal.SIGCONT)
+        os.kill(sleeper.pid, signal.SIGCONT)
     wait_for(lambda: state_of(db, sleeper) == "idle")
     assert_whole(db, fleet, [1150])
 
@@ -235,10 +236,18 @@ def test_a_worker_whose_device_breaks_leaves_and_fails_nothing(db, fleet):
     fleet.order("break", 1580)
     campaign = start(db, [1580])
     [broken] = wait_for(lambda: fleet.held(1580))
-    assert broken.wait() == 2
+    assert exit_code(broken) == 2
     assert "error: the stand-in has left the bus" in fleet.log()
     assert finish(db, campaign).done == 1
     assert_whole(db, fleet, [1580])
+
+
+def test_a_problem_that_breaks_every_device_fails_with_the_cause(db, fleet):
+    fleet.order("overload", 1590)
+    workers = fleet.running()
+    [failure] = finish(db, start(db, [1590])).failures
+    assert failure.reason.endswith("the stand-in cannot hold the operands")
+    assert list(map(exit_code, workers)) == [2] * MAX_ATTEMPTS
 
 
 def test_sigterm_hands_the_problem_on_and_loses_no_result(db, fleet):
@@ -249,7 +258,7 @@ def test_sigterm_hands_the_problem_on_and_loses_no_result(db, fleet):
     wait_for(lambda: "leaving after the measurement in hand" in fleet.log())
     fleet.lift("hold", 1600)
 
-    assert leaver.wait() == 0
+    assert exit_code(leaver) == 0
     assert state_of(db, leaver) == "stopped"
     assert finish(db, campaign).done == 1
     assert_whole(db, fleet, [1600])
@@ -271,7 +280,7 @@ def test_a_problem_that_kills_every_worker_fails_alone(db, fleet):
     first_three = fleet.running()
     campaign = start(db, sizes)
     wait_for(lambda: not fleet.running())
-    assert [process.returncode for process in first_three] == [-signal.SIGKILL] * MAX_ATTEMPTS
+    assert [process.exitcode for process in first_three] == [-signal.SIGKILL] * MAX_ATTEMPTS
     fleet.add()
 
     status = finish(db, campaign)

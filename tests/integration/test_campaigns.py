@@ -194,6 +194,8 @@ def test_an_unknown_id_is_bad_input(any_db, campaign):
         ("campaign start 1x1x1 --soc 910b3 --wall-time 8", "wall-time: '8' is not a time"),
         ("campaign start 1x1x1 --soc 910b3 --runner gpu", "runner: 'gpu' is not one of"),
         ("campaign start 1x1x1 --soc 910b3 --runner npu --replay x.csv", "replay: only the replay runner"),
+        ("worker --runner model --device 1", "are for the npu runner, not for model"),
+        ("worker --python no/such/python", "python: no/such/python is not a program"),
         ("worker --runner model --heartbeat 10 --lost-after 20", "lost-after: must be at least three"),
     ],
 )

@@ -15,8 +15,8 @@ from tests.support.npu import SOC, bank_tiling, is_running, recorded_pids, targe
 from tests.support.processes import ROOT, wait_for
 from tuner.runners.npu import open_npu_runner, sources
 from tuner.runners.npu.builds import built
-from tuner.runners.npu.device import Device
-from tuner.runners.npu.on_device.build import CompileError, Compiler
+from tuner.runners.npu.device import Device, DeviceError
+from tuner.runners.npu.on_device.build import Compiler, SetupError
 from tuner.runners.npu.runner import VENDOR_TIME
 
 pytestmark = npu.needs_stand_ins
@@ -111,10 +111,21 @@ def test_the_child_is_replaced_after_a_crash_and_after_a_device_error(runner):
     assert "507015" in failed.detail
 
 
+def test_a_signal_from_outside_is_not_the_candidates_crash(runner):
+    case = target("cann.matmul")
+    list(runner.measure(case, [None]))
+    child = runner._session._child._process
+    child.terminate()
+    assert [result.status for result in runner.measure(case, [None])] == [Status.OK]
+    child.kill()
+    with pytest.raises(DeviceError, match="Killed"):
+        list(runner.measure(case, [None]))
+
+
 def test_a_hang_is_recorded_and_its_whole_group_killed(runner, host, monkeypatch):
     measure(runner, BASIC)
     with monkeypatch.context() as patch:
-        patch.setattr(runner._session, "_timeout_s", 2)
+        patch.setattr("tuner.runners.npu.session.TIMEOUT_S", 2)
         assert measure(runner, BASIC, cores=npu.HANGS).status == Status.TIMEOUT
     pids = recorded_pids(host / "hung.pids")
     assert len(pids) == 2
@@ -163,6 +174,22 @@ def test_a_compile_error_is_a_result_and_the_batch_goes_on(runner):
     assert "static assertion failed" in results[Status.COMPILE_ERROR].detail
 
 
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("echo 'error: unable to open output file: No space left on device'; exit 1", "No space left"),
+        ("echo 'kernel.cpp:4:10: fatal error: acl/acl.h file not found'; exit 1", "acl.h"),
+        ("echo 'ld.lld: error: unable to find library -lruntime'; exit 1", "-lruntime"),
+        ("kill -9 $$", "status -9"),
+        ("echo 'no library' > kernel.so", "cannot load a compiled kernel"),
+    ],
+)
+def test_a_fault_of_the_host_is_never_a_tilings_result(runner, monkeypatch, script, cause):
+    monkeypatch.setattr(runner._compiler, "command", ["sh", "-c", script])
+    with pytest.raises(DeviceError, match=cause):
+        measure(runner, BASIC)
+
+
 def test_the_dynamic_kernel_compiles_once_for_all_tilings_and_shapes(runner, host):
     before = compiles(host)
     for shape in ("24x40x64", "48x16x600"):
@@ -199,7 +226,7 @@ def test_a_hung_compiler_holds_up_no_other_and_ends_with_the_batch(host, tmp_pat
     [pid] = wait_for(lambda: recorded_pids(tmp_path / "compiler.pid"))
     batch.close()
     wait_for(lambda: not is_running(pid))
-    with pytest.raises(CompileError, match="stopped after"):
+    with pytest.raises(SetupError, match="stopped after"):
         Compiler(2201, timeout_s=0.2).build(sources.program(BASIC, hanging).source)
 
 

@@ -47,7 +47,8 @@ calls = {
 def ran(call, expected):
     """The stand-in kernel, with a stock tile, takes 18 us of the stream's clock."""
     torch.npu.STREAM.clock_us, torch.npu.STREAM.warm = 0, 1
-    torch.testing.assert_close(call().double(), expected, rtol=0.01, atol=0.01)
+    got = call().double()
+    assert got.shape == expected.shape and torch.allclose(got, expected, rtol=0.01, atol=0.01)
     return "catlass" if torch.npu.STREAM.clock_us == 18 else "torch_npu"
 
 

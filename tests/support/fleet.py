@@ -1,34 +1,38 @@
 """Workers in processes of their own, with a stand-in device that files in a folder steer."""
 
 import json
+import logging
+import multiprocessing
 import os
 import signal
-import subprocess
-import sys
 import time
 import zlib
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
+
+from threadpoolctl import threadpool_limits
 
 from db import Database, Measurement, answers
 from search_spaces import get_soc
+from tuner.campaigns.heartbeat import Periods
 from tuner.runners import Runner
 from tuner.runners.npu.device import DeviceError
 
-ROOT = Path(__file__).resolve().parents[2]
 SOC = get_soc("Ascend910B3")
 LOST_AFTER_S = 3.0
 HELD_AT = 3
 """A held problem stops at this measurement of its own, so the earlier ones are committed."""
+_PROCESSES = multiprocessing.get_context("forkserver")
+_IMPORTED_ONCE = [__name__, "psycopg", "pytest", "tuner.campaigns.worker", "tuner.search.run"]
+"""A worker's imports take seconds, so each is forked from a process that has made them."""
 
 
 class StandInDevice(Runner):
     """Waits as a device does. A file named for an order and a problem's M changes what it does there:
 
     `hold-M` waits while the file is there, `poison-M` kills the worker, `raise-M` raises an error,
-    `refuse-M` leaves the problem to the model, `break-M` breaks one worker's device, and `freeze-M`
-    pauses one worker while it locks the answers.
+    `refuse-M` leaves the problem to the model, `break-M` breaks one worker's device and `overload-M`
+    every worker's, and `freeze-M` pauses one worker while it locks the answers.
     """
 
     name = "npu"
@@ -52,6 +56,8 @@ class StandInDevice(Runner):
             if self.ordered("break", target):
                 (self.folder / f"break-{m}").rename(self.folder / f"held-{m}-{os.getpid()}")
                 raise DeviceError("the stand-in has left the bus")
+            if self.ordered("overload", target):
+                raise DeviceError("the stand-in cannot hold the operands")
             if self.ordered("freeze", target):
                 (self.folder / f"freeze-{m}").rename(self.folder / f"held-{m}-{os.getpid()}")
                 with self.db.write() as connection:
@@ -73,7 +79,7 @@ class StandInDevice(Runner):
 class Fleet:
     def __init__(self, folder, url, *, wait_s=0.0, heartbeat_s=0.2, lost_after_s=LOST_AFTER_S):
         self.folder, self.url, self.processes = folder, url, []
-        self.settings = [str(value) for value in (wait_s, heartbeat_s, lost_after_s)]
+        self.wait_s, self.periods = wait_s, Periods(heartbeat_s, lost_after_s)
 
     def __enter__(self):
         return self
@@ -81,17 +87,19 @@ class Fleet:
     def __exit__(self, *_):
         for process in self.processes:
             process.kill()
-            process.wait()
+            process.join()
 
     def add(self, count=1):
-        line = [sys.executable, "-m", __name__, self.folder, *self.settings]
-        env = os.environ | {"TILEWRIGHT_DB": self.url, "OPENBLAS_NUM_THREADS": "1"}
-        with (self.folder / "workers.log").open("a") as log:
-            for _ in range(count):
-                self.processes.append(subprocess.Popen(line, cwd=ROOT, env=env, stdout=log, stderr=log))
+        _PROCESSES.set_forkserver_preload(_IMPORTED_ONCE)
+        for _ in range(count):
+            process = _PROCESSES.Process(
+                target=_work, args=(self.folder, self.url, self.wait_s, self.periods)
+            )
+            process.start()
+            self.processes.append(process)
 
     def running(self):
-        return [process for process in self.processes if process.poll() is None]
+        return [process for process in self.processes if process.is_alive()]
 
     def order(self, order, m):
         (self.folder / f"{order}-{m}").touch()
@@ -113,14 +121,19 @@ class Fleet:
         return (self.folder / "workers.log").read_text()
 
 
-if __name__ == "__main__":
-    import logging
+def exit_code(process):
+    process.join()
+    return process.exitcode
 
-    from tuner.campaigns.heartbeat import Periods
+
+def _work(folder, url, wait_s, periods):
     from tuner.campaigns.worker import serve
 
+    with (folder / "workers.log").open("a") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
     logging.basicConfig(format="%(process)d %(asctime)s %(message)s")
     logging.getLogger("tuner").setLevel(logging.INFO)
-    wait_s, heartbeat_s, lost_after_s = map(float, sys.argv[2:])
-    db = Database(os.environ["TILEWRIGHT_DB"])
-    serve(db, StandInDevice(db, Path(sys.argv[1]), wait_s), SOC, Periods(heartbeat_s, lost_after_s))
+    threadpool_limits(1)
+    db = Database(url)
+    serve(db, StandInDevice(db, folder, wait_s), SOC, periods)

@@ -15,7 +15,6 @@ from tilewright.options import (
     DEFAULT_DB,
     Db,
     Json,
-    RunnerFlags,
     Seed,
     TargetFlags,
     Trials,
@@ -28,6 +27,7 @@ from tuner.campaigns import CampaignOptions, CampaignStatus
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _REFRESH_S = 1
+_LABEL_LENGTH = 60
 Id = Annotated[int, typer.Argument(metavar="ID", help="As `campaign start` printed it.")]
 
 
@@ -43,25 +43,21 @@ class CampaignTarget(TargetFlags):
     soc: Annotated[str, typer.Option(help="The chip, such as Ascend910B3. Optional with --from-demand.")] = ""
 
 
-@dataclass(frozen=True)
-class CampaignRunner(RunnerFlags):
-    runner: Annotated[
-        str | None, typer.Option(help="model, replay or npu. Default: the best that the SoC's workers have.")
-    ] = None
-
-
 @grouped
 def start(
     target: CampaignTarget,
     fields: WorkloadFlags,
-    runner: CampaignRunner,
     sources: Annotated[
         list[str] | None, typer.Argument(metavar="WORKLOAD", help="As for `tune`.", show_default=False)
     ] = None,
     from_demand: Annotated[
         bool, typer.Option("--from-demand", help="Tune what lookups asked for, in place of a workload.")
     ] = False,
-    budget: Trials = 32,
+    runner: Annotated[
+        str | None, typer.Option(help="model, replay or npu. Default: the best that the SoC's workers have.")
+    ] = None,
+    replay: Annotated[Path | None, typer.Option(help="A measurement CSV for the workers to replay.")] = None,
+    budget: Trials = CampaignOptions.budget,
     wall_time: Annotated[
         str | None, typer.Option(help="When measuring ends, from the first problem's start: 90s, 30m, 8h.")
     ] = None,
@@ -77,11 +73,8 @@ def start(
         raise InputError("--from-demand takes the problems, kernels and L2 policies from the lookups")
     if not target.soc and (sources or target.max_cores):
         raise FieldError("soc", "is required")
-    if runner.device or runner.python:
-        note("--device and --python have no effect here: each worker has its own")
-    label = name or "".join(filter(str.isprintable, ", ".join(Path(s).name for s in sources or ())))[:60]
     wall_time_s = None if wall_time is None else _seconds(wall_time)
-    options = CampaignOptions(runner.runner, budget, seed, wall_time_s, label, runner.replay)
+    options = CampaignOptions(runner, budget, seed, wall_time_s, name or _label(sources or []), replay)
     soc, policy = target.chip if target.soc else None, target.policy
     workload = fields.read(sources) if sources else None
     with Database(db) as database:
@@ -149,6 +142,11 @@ def _report(item: CampaignStatus, as_json: bool) -> None:
         emit(asdict(item))
     else:
         print(f"Campaign {item.id} is {item.state}: {item.done} of {item.total} problems done on {item.soc}.")
+
+
+def _label(sources: list[str]) -> str:
+    names = ", ".join(Path(source).name for source in sources)
+    return "".join(filter(str.isprintable, names))[:_LABEL_LENGTH]
 
 
 def _seconds(text: str) -> float:

@@ -12,6 +12,7 @@ from search_spaces import get_soc
 from tilewright.options import DEFAULT_DB, Db, Json, RunnerFlags, grouped
 from tilewright.output import emit, note
 from tuner.campaigns.heartbeat import Periods
+from tuner.runners import open_runner
 
 
 def register(app: typer.Typer) -> None:
@@ -35,8 +36,8 @@ def worker(
     as_json: Json = False,
 ) -> None:
     """Work on campaigns with one device, until stopped."""
-    from tuner.campaigns.own_runner import open_own_runner
     from tuner.campaigns.worker import serve
+    from tuner.runners.npu.runner import NpuRunner
 
     periods, options = Periods(heartbeat, lost_after), running.options
     if options.replay is None and (options.name or "").strip().lower() == "replay":
@@ -50,7 +51,8 @@ def worker(
         if as_json:
             emit(asdict(me))
 
-    runner, chip = open_own_runner(options, get_soc(soc) if soc else None)
-    with runner, Database(db) as database:
-        device = options.device if runner.name == "npu" else None
+    chip, device = get_soc(soc) if soc else None, None
+    with open_runner(options, None) as runner, Database(db) as database:
+        if isinstance(runner, NpuRunner):
+            chip, device = runner.chip.soc(chip), options.device
         serve(database, runner, chip, periods, device=device, on_ready=announce)

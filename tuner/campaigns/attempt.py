@@ -38,7 +38,7 @@ class Attempt:
     _interrupted: bool = False
 
     def run(self) -> None:
-        """Raises an outage or a fault of this host. Neither is the problem's, so another try resumes it."""
+        """Raises an outage or a fault of this host, and another try then resumes the problem."""
         with self.db.write() as connection:
             campaign = campaigns.lock(connection, self.problem.campaign)
             number = jobs.take(connection, self.problem, self.worker)
@@ -52,8 +52,10 @@ class Attempt:
             return
         try:
             self._search(campaign)
-        except HOST_FAULTS:
-            self._hand_back()
+        except HOST_FAULTS as error:
+            # It uses up an attempt, or a problem that no host can take would stop every worker for ever.
+            if number == MAX_ATTEMPTS:
+                self._end("failed", f"{MAX_ATTEMPTS} workers were lost on it, the last because {error}")
             raise
         except Exception as error:
             if is_outage(error):
@@ -78,7 +80,8 @@ class Attempt:
             should_stop=self._should_stop,
         )
         if self._interrupted:
-            self._hand_back()
+            with self.db.write() as connection:
+                jobs.hand_back(connection, self.problem, self.worker)
             return
         notes = ("the wall time ran out",) * self._late + outcome.notes
         measured = outcome.answer.source == "measured"
@@ -88,15 +91,10 @@ class Attempt:
 
     def _should_stop(self) -> bool:
         with self.db.read() as connection:
-            self._interrupted |= self.leaving.is_set() or not jobs.holds(
-                connection, self.problem, self.worker
-            )
+            held = jobs.holds(connection, self.problem, self.worker)
+            self._interrupted |= self.leaving.is_set() or not held
             self._late = self._deadline is not None and workers.now(connection) > self._deadline
         return self._interrupted or self._late
-
-    def _hand_back(self) -> None:
-        with self.db.write() as connection:
-            jobs.hand_back(connection, self.problem, self.worker)
 
     def _end(self, state: str, reason: str, **result: object) -> None:
         reason = "".join(c if c.isprintable() else " " for c in reason[:_REASON_LENGTH])

@@ -7,9 +7,8 @@ from pathlib import Path
 from db import Database, campaigns, demand, usage
 from search_spaces import L2, FieldError, InputError, Soc
 from search_spaces.registry import DEFAULT_FAMILY
-from search_spaces.values import parse_choice
-from tuner.campaigns.pools import RUNNERS
 from tuner.campaigns.progress import CampaignStatus, find, status
+from tuner.runners.choice import parse_runner
 from tuner.workloads import MAX_UPLOAD_BYTES, Entry, Workload, plan
 
 MAX_PROBLEMS = 20_000
@@ -34,9 +33,7 @@ class CampaignOptions:
 
     def __post_init__(self) -> None:
         if runner := self.runner or (self.replay and "replay"):
-            object.__setattr__(
-                self, "runner", parse_choice("runner", runner, {name: name for name in RUNNERS})
-            )
+            object.__setattr__(self, "runner", parse_runner(runner))
         if self.replay is not None and self.runner != "replay":
             raise FieldError("replay", "only the replay runner takes a measurement CSV")
         for name, least, most in (("budget", 1, MAX_BUDGET), ("seed", 0, MAX_SEED)):

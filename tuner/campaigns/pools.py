@@ -7,9 +7,7 @@ from sqlalchemy import Row
 
 from db.workers import Member
 from search_spaces.soc import soc_from_key
-
-RUNNERS = ("npu", "replay", "model")
-"""From the best evidence to the least."""
+from tuner.runners.choice import RUNNERS
 
 
 def hosts_of(campaign: Row[Any], alive: Sequence[Member]) -> list[Member]:

@@ -46,16 +46,17 @@ def serve(
     me = Member(name, host, runner.name, soc.name if soc else None, device, runner.toolchain)
     migrate(db)
     _limit_idle_transactions(db, periods.lost_after_s)
-    queues = Queues(db, me.id, me.runner, periods.lost_after_s)
-    with Heartbeat(db, me, periods) as heartbeat, closing(queues):
-        queues.listen([me.soc] if me.soc else SOCS)
-        on_ready(me)
-        code = _Worker(db, me, Runners(db, runner), queues, heartbeat, periods.heartbeat_s, leaving).run()
-    runner.close()
-    db.close()
-    _log.info("stopped")
-    # DBOS's threads wait for ever on a job that was handed over, and a normal exit would wait for them.
-    os._exit(code)
+    with closing(Queues(db, me.id, me.runner, periods.lost_after_s)) as queues:
+        with Heartbeat(db, me, periods) as heartbeat:
+            queues.listen([me.soc] if me.soc else SOCS)
+            on_ready(me)
+            code = _Worker(db, me, Runners(db, runner), queues, heartbeat, periods.heartbeat_s, leaving).run()
+        runner.close()
+        db.close()
+        _log.info("stopped")
+        # A job that was handed over stays open for a survivor. A normal exit would wait for its thread,
+        # and closing DBOS first could fail it between two steps.
+        os._exit(code)
 
 
 @dataclass

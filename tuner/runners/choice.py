@@ -7,27 +7,42 @@ from search_spaces import FieldError, Soc
 from search_spaces.values import parse_choice
 from tuner.runners.base import Runner
 from tuner.runners.model import ModelRunner
+from tuner.runners.npu import npu_present, open_npu_runner
+
+RUNNERS = ("npu", "replay", "model")
+"""From the best evidence to the least."""
 
 
 @dataclass(frozen=True)
 class RunnerOptions:
     name: str | None = None
-    """None takes `replay` with a file, else `npu` where one is present, else `model`."""
+    """None takes `replay` with a file, else `npu` where one is present or named, else `model`."""
     replay: Path | None = None
     device: int = 0
     python: Path | None = None
 
 
-def open_runner(options: RunnerOptions, soc: Soc) -> Runner:
-    from tuner.runners.npu import npu_present, open_npu_runner
+def open_runner(options: RunnerOptions, soc: Soc | None) -> Runner:
+    """With a `soc`, a device that is another chip is refused."""
     from tuner.runners.replay import ReplayRunner
 
-    default = "replay" if options.replay else "npu" if options.name is None and npu_present() else "model"
-    name = parse_choice(
-        "runner", options.name or default, {name: name for name in ("model", "replay", "npu")}
-    )
+    name = _chosen(options)
     if (name == "replay") != (options.replay is not None):
         raise FieldError("replay", "the replay runner, and no other, needs a measurement CSV")
-    if options.replay is not None:
-        return ReplayRunner(options.replay)
-    return open_npu_runner(soc, options.device, options.python) if name == "npu" else ModelRunner()
+    if name == "npu":
+        return open_npu_runner(soc, options.device, options.python)
+    if options.device or options.python:
+        raise FieldError("runner", f"--device and --python are for the npu runner, not for {name}")
+    return ReplayRunner(options.replay) if options.replay else ModelRunner()
+
+
+def parse_runner(text: str) -> str:
+    return parse_choice("runner", text, {name: name for name in RUNNERS})
+
+
+def _chosen(options: RunnerOptions) -> str:
+    if options.name:
+        return parse_runner(options.name)
+    if options.replay:
+        return "replay"
+    return "npu" if options.device or options.python or npu_present() else "model"

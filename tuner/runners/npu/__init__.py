@@ -10,7 +10,7 @@ def npu_present() -> bool:
     return Path("/dev/davinci_manager").exists()
 
 
-def open_npu_runner(soc: Soc, device: int, python: Path | None) -> Runner:
+def open_npu_runner(soc: Soc | None, device: int, python: Path | None) -> Runner:
     from tuner.runners.npu.device import Device, DeviceError
     from tuner.runners.npu.runner import NpuRunner
 

@@ -15,7 +15,7 @@ from search_spaces.kernels.cann.bank_key import MATMUL, OPERATORS, bank_path, in
 from tuner.banks.files import read_bank
 from tuner.runners.npu import bank_trials
 from tuner.runners.npu.doctor import Host, Step
-from tuner.runners.npu.session import TIMEOUT_S, VENDOR, Result
+from tuner.runners.npu.session import VENDOR, Result
 from tuner.wording import problem_text
 
 _NOISE = 1.02
@@ -47,7 +47,7 @@ def bank_steps(db: Database, folder: Path, l2: L2, host: Host) -> Iterator[Step]
             return
     rows = [row for kernel, file in present.items() for row in _rows(db, host.soc, kernel, file, l2)]
     yield Step("bank", True, f"{folder} has {len(rows)} rows for this chip")
-    with bank_trials.sessions_with(host.device, folder, TIMEOUT_S) as sessions:
+    with bank_trials.sessions_with(host.device, folder) as sessions:
         for row, targets in rows:
             if not targets:
                 detail = f"{row} was not checked: no call that can be made here has its key"

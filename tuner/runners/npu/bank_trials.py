@@ -63,21 +63,19 @@ class BankSessions:
 
 
 @contextmanager
-def sessions_with(device: Device, bank: Path, timeout_s: float) -> Iterator[BankSessions]:
+def sessions_with(device: Device, bank: Path) -> Iterator[BankSessions]:
     with (
-        closing(Session(device, bank, timeout_s, _DEBUG_LOG)) as logged,
-        closing(Session(device, bank, timeout_s)) as quiet,
+        closing(Session(device, bank, _DEBUG_LOG)) as logged,
+        closing(Session(device, bank)) as quiet,
     ):
         yield BankSessions(logged, quiet)
 
 
-def row_trial(
-    device: Device, target: Target, tiling: Tiling, best_us: float | None, timeout_s: float
-) -> Result:
+def row_trial(device: Device, target: Target, tiling: Tiling, best_us: float | None) -> Result:
     op = OPERATORS[target.kernel.name]
     with tempfile.TemporaryDirectory() as bank:
         path = Path(bank, bank_path(target.soc, op))
         path.parent.mkdir(parents=True)
         path.write_text(row_line(bank_row(op, target.problem, tiling)) + "\n")
-        with sessions_with(device, Path(bank), timeout_s) as sessions:
+        with sessions_with(device, Path(bank)) as sessions:
             return sessions.trial(target, best_us)

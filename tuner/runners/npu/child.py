@@ -23,13 +23,17 @@ _POLL_S = 0.25
 class ChildError(Exception):
     """The child is gone, with its whole process group."""
 
-
-class ChildCrashed(ChildError):
-    pass
+    @property
+    def line(self) -> str:
+        return " ".join(str(self).split())[:400]
 
 
 class ChildHung(ChildError):
     pass
+
+
+class ChildKilled(ChildError):
+    """By SIGKILL from outside, as when the host runs out of memory."""
 
 
 class Child:
@@ -88,9 +92,11 @@ class Child:
             self._log.truncate(0)
         with contextlib.suppress(BrokenPipeError):
             self._requests.write(request.encode() + b"\n")
-        reply = json.loads(self._next_line(timeout_s) or "null") or {"error": self._death()}
+        if not (line := self._next_line(timeout_s)):
+            raise self._death()
+        reply = json.loads(line)
         if "error" in reply:
-            raise ChildCrashed(reply["error"])
+            raise ChildError(reply["error"])
         return reply["result"]
 
     def _next_line(self, timeout_s: float) -> str:
@@ -105,9 +111,10 @@ class Child:
                     raise ChildHung(f"no answer in {timeout_s:.0f} s, so the process was killed")
         return self._replies.readline()
 
-    def _death(self) -> str:
+    def _death(self) -> ChildError:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_EXIT_WAIT_S)
         code = self._process.returncode or 0
         cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        return f"the process ended ({cause}) {self.log()[-_LAST_WORDS_BYTES:]}".strip()
+        kind = ChildKilled if code == -signal.SIGKILL else ChildError
+        return kind(f"the process ended ({cause}) {self.log()[-_LAST_WORDS_BYTES:]}".strip())

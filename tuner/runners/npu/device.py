@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from search_spaces import SOCS, FieldError, InputError, Soc
+from search_spaces import SOCS, FieldError, InputError, Soc, get_soc
 from tuner.runners.npu.child import Child, ChildError
 
 START_TIMEOUT_S = 600.0
@@ -30,6 +30,13 @@ class Chip:
     memory_bytes: int
     cann: str
     torch_npu: str
+
+    def soc(self, wanted: Soc | None = None) -> Soc:
+        """With the cores that the device offers. It has to be the `wanted` one, if any."""
+        soc = (wanted or get_soc(self.name)).limited(self.cube_cores or None)
+        if reason := self.mismatch(soc):
+            raise FieldError("soc", reason)
+        return soc
 
     def mismatch(self, soc: Soc) -> str | None:
         if self.name != soc.name:
@@ -61,8 +68,7 @@ class Device:
         try:
             return Chip(**child.ask("open", START_TIMEOUT_S, device=self.index, l2_bytes=_LARGEST_L2_BYTES))
         except ChildError as error:
-            reason = " ".join(str(error).split())[:400]
-            raise DeviceError(f"{self.python} cannot use NPU {self.index}: {reason}") from None
+            raise DeviceError(f"{self.python} cannot use NPU {self.index}: {error.line}") from None
 
     @contextmanager
     def locked(self) -> Iterator[None]:

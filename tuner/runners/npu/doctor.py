@@ -9,11 +9,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from db import Status
-from search_spaces import KERNELS, InputError, Problem, Soc, Target, get_soc
+from search_spaces import KERNELS, InputError, Problem, Soc, Target
 from search_spaces.soc import ARCH_A2
 from tuner.runners.npu import npu_present
 from tuner.runners.npu.builds import built
-from tuner.runners.npu.device import Chip, Device
+from tuner.runners.npu.device import Device
 from tuner.runners.npu.on_device.build import Compiler, SetupError, cann_home
 from tuner.runners.npu.session import TIMEOUT_S, VENDOR, Launch, Result, Session
 
@@ -63,11 +63,11 @@ def examine(
             name = "torch_npu"
             device = Device(index, python)
             no_bank = Path(stack.enter_context(TemporaryDirectory()))
-            session = stack.enter_context(closing(Session(device, no_bank, TIMEOUT_S)))
+            session = stack.enter_context(closing(Session(device, no_bank)))
             chip = session.chip()
             yield Step(name, True, f"{chip.torch_npu} on CANN {chip.cann}, in {device.python}")
             name = "SoC"
-            soc = _soc(chip, wanted)
+            soc = chip.soc(wanted)
             yield Step(name, True, f"NPU {index} is an {soc.name} with {soc.cube_cores} cube cores")
             name = "operator"
             result = session.trial(Target(soc, KERNELS["cann.matmul"], _PROBE), VENDOR)
@@ -106,13 +106,6 @@ def _driver() -> str:
     if done.returncode != 0:
         raise SetupError(f"`npu-smi info` failed: {(done.stdout + done.stderr).strip()}")
     return "`npu-smi info` answers"
-
-
-def _soc(chip: Chip, wanted: Soc | None) -> Soc:
-    soc = (wanted or get_soc(chip.name)).limited(chip.cube_cores or None)
-    if reason := chip.mismatch(soc):
-        raise SetupError(reason)
-    return soc
 
 
 def _verified(what: str, result: Result) -> str:

@@ -15,32 +15,34 @@ from tuner.runners.npu import bank_trials, sources
 from tuner.runners.npu.builds import built
 from tuner.runners.npu.device import Chip, Device, DeviceError
 from tuner.runners.npu.on_device.build import Compiler, SetupError, catlass_headers, headers_digest
-from tuner.runners.npu.session import TIMEOUT_S, VENDOR, Launch, Result, Session
+from tuner.runners.npu.session import VENDOR, Launch, Result, Session
 
 VENDOR_TIME = "torch_npu_us"
 """Beside each CATLASS timing, in `extra`: what torch_npu took for the problem on the same device."""
 
 
 class NpuRunner(Runner):
+    """With no `soc`, it takes whichever chip the device is."""
+
     name = "npu"
     retimes = True
 
-    def __init__(self, soc: Soc, device: Device, timeout_s: float = TIMEOUT_S) -> None:
-        self._device, self._soc, self._timeout_s = device, soc, timeout_s
+    def __init__(self, soc: Soc | None, device: Device) -> None:
+        self._device = device
         self._vendor_times: dict[tuple[Problem, L2], float | None] = {}
         with ExitStack() as stack:
             no_bank = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            self._session = stack.enter_context(closing(Session(device, no_bank, timeout_s)))
-            self._chip = self._session.chip()
-            if reason := self._chip.mismatch(soc):
+            self._session = stack.enter_context(closing(Session(device, no_bank)))
+            self.chip = self._session.chip()
+            if soc and (reason := self.chip.mismatch(soc)):
                 raise FieldError("soc", reason)
-            self.toolchain = toolchain(self._chip)
+            self.toolchain = toolchain(self.chip)
             self._resources = stack.pop_all()
 
     def refusal(self, target: Target) -> str | None:
-        if reason := self._chip.mismatch(target.soc):
+        if reason := self.chip.mismatch(target.soc):
             return reason
-        if target.problem.least_bytes > self._chip.memory_bytes / 4:
+        if target.problem.least_bytes > self.chip.memory_bytes / 4:
             # Three processes hold them during a bank trial.
             return "its operands would take over a quarter of the device's memory"
         return bank_trials.refusal(target) if target.kernel.name in OPERATORS else sources.refusal(target)
@@ -61,21 +63,23 @@ class NpuRunner(Runner):
 
     @cached_property
     def _compiler(self) -> Compiler:
+        return Compiler(self.chip.soc().arch)
+
+    def _built(self, target: Target, tilings: Sequence[Tiling]) -> Iterator[tuple[Tiling, Launch | Result]]:
         try:
-            return Compiler(self._soc.arch)
+            yield from built(self._compiler, target, tilings)
         except SetupError as error:
             raise DeviceError(str(error)) from None
 
     def _measure_catlass(
         self, target: Target, tilings: Sequence[Tiling], best_us: float | None
     ) -> Iterator[Measurement]:
-        for tiling, outcome in built(self._compiler, target, tilings):
+        for tiling, outcome in self._built(target, tilings):
             result = self._session.trial(target, outcome, best_us) if isinstance(outcome, Launch) else outcome
             best_us = _least(best_us, result.time_us)
             vendor_us = result.time_us and self._vendor_us(target)
-            yield self._measurement(
-                target, tiling, result, {VENDOR_TIME: repr(vendor_us)} if vendor_us else {}
-            )
+            extra = {VENDOR_TIME: repr(vendor_us)} if vendor_us else {}
+            yield self._measurement(target, tiling, result, extra)
 
     def _measure_cann(
         self, target: Target, tilings: Sequence[Tiling | None], best_us: float | None
@@ -85,7 +89,7 @@ class NpuRunner(Runner):
             if tiling is None:
                 result = self._session.trial(target, VENDOR)
             else:
-                result = bank_trials.row_trial(self._device, target, tiling, best_us, self._timeout_s)
+                result = bank_trials.row_trial(self._device, target, tiling, best_us)
             best_us = _least(best_us, result.time_us)
             yield self._measurement(target, tiling, result, {})
             if result.status == Status.NOT_APPLIED:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from db import Status
 from search_spaces import Problem, Target
-from tuner.runners.npu.child import ChildError, ChildHung
+from tuner.runners.npu.child import ChildError, ChildHung, ChildKilled
 from tuner.runners.npu.device import START_TIMEOUT_S, Chip, Device, DeviceError
 
 TIMEOUT_S = 60.0
@@ -39,11 +39,8 @@ VENDOR = Launch()
 
 
 class Session:
-    def __init__(
-        self, device: Device, bank: Path, timeout_s: float, environment: Mapping[str, str] | None = None
-    ) -> None:
+    def __init__(self, device: Device, bank: Path, environment: Mapping[str, str] | None = None) -> None:
         self._device, self._bank, self._environment = device, bank, environment
-        self._timeout_s = timeout_s
         self._chip: Chip | None = None
         self._prepared: Problem | None = None
         self._start()
@@ -88,7 +85,7 @@ class Session:
     def _patience_s(self, target: Target) -> float:
         least_us = max(target.soc.peak_us(target.problem), target.soc.memory_us(target.problem))
         outputs = target.problem.multiplies / target.problem.k
-        return self._timeout_s + _SLOWEST * least_us / 1e6 + outputs / _COMPARED_PER_S
+        return TIMEOUT_S + _SLOWEST * least_us / 1e6 + outputs / _COMPARED_PER_S
 
     def _prepare(self, target: Target) -> None:
         p = target.problem
@@ -96,15 +93,20 @@ class Session:
         try:
             self._child.ask("prepare", START_TIMEOUT_S + self._patience_s(target), problem=fields)
         except ChildError as error:
-            reason = " ".join(str(error).split())[:400]
-            raise DeviceError(
-                f"NPU {self._device.index} cannot hold the operands of {p.key}: {reason}"
-            ) from None
+            raise DeviceError(f"the NPU cannot hold the operands of {p.key}: {error.line}") from None
         self._prepared = p
+
+    def _load(self, library: str) -> None:
+        try:
+            self._child.ask("load", START_TIMEOUT_S, library=library)
+        except ChildError as error:
+            raise DeviceError(f"{self._device.python} cannot load a compiled kernel: {error.line}") from None
 
     def _check(self, target: Target, launch: Launch) -> Result:
         if self._prepared != target.problem:
             self._prepare(target)
+        if launch.library is not None:
+            self._load(launch.library)
         try:
             fault = self._child.ask("check", self._patience_s(target), **vars(launch))
         except ChildError as error:
@@ -117,4 +119,6 @@ class Session:
 
 
 def _failure(error: ChildError) -> Result:
+    if isinstance(error, ChildKilled):
+        raise DeviceError(f"the host may be out of memory: {error.line}")
     return Result(Status.TIMEOUT if isinstance(error, ChildHung) else Status.CRASH, detail=str(error))

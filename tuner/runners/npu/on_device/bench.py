@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +18,7 @@ from .timing import Timer
 
 
 class Bench:
-    """Call `open`, then `prepare` for each problem, then `check` and `time` for each candidate."""
+    """Call `open`, then `prepare` for each problem, then `load`, `check` and `time` for each candidate."""
 
     _timer: Timer
     _case: Case
@@ -49,6 +50,10 @@ class Bench:
         torch.npu.empty_cache()
         self._case = Case(problem)
         torch.npu.synchronize()
+
+    def load(self, library: str) -> None:
+        """Apart from `check`, because a library that will not load says nothing about its tiling."""
+        ctypes.CDLL(library)
 
     def check(self, library: str | None, numbers: dict[str, int]) -> str | None:
         """Run a compiled kernel once, or torch_npu's operator, and say what is wrong with the output."""

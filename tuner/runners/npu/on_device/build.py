@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -23,7 +24,7 @@ class SetupError(RuntimeError):
 
 
 class CompileError(RuntimeError):
-    """The message is the compiler's output."""
+    """The compiler refused the source. The message is its output."""
 
 
 def cann_home() -> Path:
@@ -104,9 +105,21 @@ class Compiler:
             try:
                 output = process.communicate(timeout=self._timeout_s)[0]
             except subprocess.TimeoutExpired:
-                raise CompileError(f"the compiler was stopped after {self._timeout_s:.0f} s") from None
+                raise SetupError(f"the compiler was stopped after {self._timeout_s:.0f} s") from None
             finally:
                 self._running.discard(process)
                 kill_group(process)
         if process.returncode != 0:
-            raise CompileError(output.decode(errors="replace") or f"ccec ended with {process.returncode}")
+            raise _failure(output.decode(errors="replace"), process.returncode)
+
+
+def _failure(output: str, status: int) -> RuntimeError:
+    """Only an error at a line of code is the source's fault.
+
+    A missing header is a `fatal error`. A full disk, a missing library or a killed compiler has no line.
+    """
+    errors = [line for line in output.splitlines() if "error:" in line]
+    if errors and re.search(r":\d+:\d+: error:", errors[0]):
+        return CompileError(output)
+    reason = " ".join(output.split())[-400:] or "it printed nothing"
+    return SetupError(f"the compiler failed on this host, with status {status}: {reason}")

@@ -15,6 +15,8 @@ import threading
 
 
 def main(reply_fd: int) -> None:
+    # systemd signals all of a service's processes. The measurement in hand must not look like a crash.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     requests: queue.SimpleQueue[str] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     with os.fdopen(reply_fd, "w", buffering=1) as replies:
