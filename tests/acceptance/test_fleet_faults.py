@@ -61,7 +61,7 @@ def state_of(db, process):
 
 def start(db, sizes, **options):
     """The first size has the most at stake."""
-    entries = [Entry(Problem(m, 256, 256), Usage(1000 - rank, 1.0)) for rank, m in enumerate(sizes)]
+    entries = [Entry(Problem(m, 32, 32), Usage(1000 - rank, 1.0)) for rank, m in enumerate(sizes)]
     settings = CampaignOptions(runner="npu", budget=BUDGET, **options)
     return campaigns.start(db, Workload(tuple(entries)), SOC, "catlass.basic", options=settings)
 
@@ -73,7 +73,7 @@ def finish(db, campaign):
 
 def stored(db, m):
     with db.read() as connection:
-        return list(measurements.of_soc(connection, SOC, problem=f"{m}x256x256"))
+        return list(measurements.of_soc(connection, SOC, problem=f"{m}x32x32"))
 
 
 def assert_whole(db, fleet, sizes, *, unstored=0, twins=0):
@@ -211,7 +211,7 @@ def test_an_error_fails_one_problem_and_resume_tries_it_again(db, fleet):
     campaign = start(db, sizes)
     status = finish(db, campaign)
     reason = "RuntimeError: the stand-in was told to fail"
-    assert (status.done, status.failures) == (2, (campaigns.Untuned("1501x256x256 fp16 NN", reason),))
+    assert (status.done, status.failures) == (2, (campaigns.Untuned("1501x32x32 fp16 NN", reason),))
 
     fleet.lift("raise", 1501)
     campaigns.resume(db, campaign)

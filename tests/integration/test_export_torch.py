@@ -52,7 +52,7 @@ def test_stale_winners_and_those_of_another_l2_policy_are_left_out(db, tmp_path)
     assert report.rows == 0 and "another toolchain" in report.notes[0]
 
 
-@pytest.mark.parametrize("name", ["tuned", "my-winners.py", "torch.py"])
+@pytest.mark.parametrize("name", ["tuned", "my-winners.py", "torch.py", "class.py", "json.py"])
 def test_the_file_must_be_importable(db, tmp_path, name):
     with pytest.raises(FieldError, match="import"):
         export(db, SOC, tmp_path / name)

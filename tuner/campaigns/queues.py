@@ -85,14 +85,13 @@ class Queues:
         self._client.enqueue_in_transaction(connection, options, job)
         return job
 
-    def take_over(self, alive: Callable[[], Collection[str]]) -> set[str]:
-        """Queues again the jobs that any other worker holds, and names those workers.
+    def take_over(self, gone_among: Callable[[set[str]], set[str]]) -> set[str]:
+        """Queues again the jobs of the workers that are gone, and names those workers.
 
-        `alive` is asked after the jobs are listed, or a worker that joined in between would look dead.
+        Who is gone is asked after the jobs are listed, or a worker that joined in between would look dead.
         """
         holders = {job.executor_id for job in _jobs("PENDING")}
-        gone = holders.difference(alive())
-        return {worker for worker in gone if DBOS.recover_workflows([worker])}
+        return {worker for worker in gone_among(holders) if DBOS.recover_workflows([worker])}
 
     def drop_all_but(self, wanted: Callable[[], Collection[str]]) -> None:
         """`wanted` is asked after the jobs are listed, so that a job sent in between is left alone."""

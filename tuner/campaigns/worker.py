@@ -100,12 +100,13 @@ class _Worker:
             self.leaving.wait(5 * self.period_s)
 
     def _tend(self) -> None:
-        """Both chores judge who is alive."""
+        """Both chores judge who is alive, which takes a steady heartbeat of its own."""
         if time.monotonic() < self.tend_at or not self.heartbeat.steady:
             return
-        for worker in self.queues.take_over(self._alive):
+        for worker in self.queues.take_over(self._gone_among):
             _log.info("queued again the job of %s, which is gone", worker)
-        dispatch(self.db, self.me, self.runners, self.queues)
+        if self.heartbeat.steady:
+            dispatch(self.db, self.me, self.runners, self.queues)
         self.tend_at = time.monotonic() + self.period_s
 
     def _work(self, job: str) -> bool:
@@ -121,9 +122,11 @@ class _Worker:
         Attempt(self.db, self.runners, self.me.id, problem, self.leaving).run()
         return True
 
-    def _alive(self) -> set[str]:
+    def _gone_among(self, holders: set[str]) -> set[str]:
         with self.db.read() as connection:
-            return {self.me.id, *(member.id for member in workers.alive(connection))}
+            alive = {self.me.id, *(member.id for member in workers.alive(connection))}
+        # Asked last, because DBOS may have waited out a whole outage while it listed the holders.
+        return holders - alive if self.heartbeat.steady else set()
 
     def _wanted(self) -> set[str]:
         with self.db.read() as connection:

@@ -2,10 +2,12 @@
 
 import ast
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.resources import files
+from keyword import iskeyword
 from pathlib import Path
 
 from db import Answer, Database, Measurement, Status, answers, measurements
@@ -18,6 +20,7 @@ from tuner.wording import problem_text
 
 _PARTS = ("build", "operands", "launcher", "calls")
 _NAMED_PROBLEMS = 5
+_TAKEN_NAMES = {"torch", "torch_npu", *sys.stdlib_module_names}
 _HEADER = '''"""Matmuls tuned by Tilewright for {soc}, with a {l2} L2 cache.
 
 `matmul` and `quant_matmul` launch a CATLASS kernel where one was measured faster than torch_npu, and call
@@ -34,7 +37,8 @@ class _Winner:
 
 
 def export(db: Database, soc: Soc, path: Path, *, l2: L2 = "cold") -> Report:
-    if path.suffix != ".py" or not path.stem.isidentifier() or path.stem in ("torch", "torch_npu"):
+    module = path.stem
+    if path.suffix != ".py" or not module.isidentifier() or iskeyword(module) or module in _TAKEN_NAMES:
         raise FieldError("output", "must be a name that Python can import, such as tuned_matmul.py")
     with db.read() as connection:
         measured = _best_of_each(answers.of_soc(connection, soc, l2=l2, source="measured"))
