@@ -30,6 +30,10 @@ def tiling_text(tiling: Tiling | None) -> str:
     return text.format_map(tiling)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def time_text(time_us: float | None) -> str:
     return "" if time_us is None else f"{time_us:,.1f}"
 

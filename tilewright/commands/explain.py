@@ -8,7 +8,7 @@ import typer
 
 from db import Database
 from tilewright.options import DEFAULT_DB, Db, Json, ProblemFlags, Shape, TargetFlags, grouped
-from tilewright.output import emit, print_table
+from tilewright.output import emit, print_table, say
 from tuner.cost_model.explanation import Explanation
 from tuner.cost_model.explanation import explain as explain_tiling
 from tuner.predictions import Models
@@ -42,11 +42,11 @@ def explain(
         emit(about | {"tiling": knobs, "l2": chosen.l2, "source": "model"} | asdict(found))
         return
     print(f"{problem_text(chosen.problem)} on {chosen.soc.name}, {chosen.l2} L2: {chosen.kernel.name}")
-    print(knobs_text(knobs))
-    print(
-        f"Predicted by the model: {time_text(found.predicted_us)} us, {found.share_of_peak:.0%} of the peak."
-    )
-    print(found.verdict, *found.caveats, sep="\n", end="\n\n")
+    say(knobs_text(knobs))
+    say(f"Predicted by the model: {time_text(found.predicted_us)} us, {found.share_of_peak:.0%} of the peak.")
+    for sentence in (found.verdict, *found.caveats):
+        say(sentence)
+    print()
     _print_tables(found)
 
 

@@ -4,10 +4,11 @@ import typer
 
 from search_spaces import KERNELS, SOCS, Kernel
 from tilewright.options import DEFAULT_DB, Db, Json
-from tilewright.output import emit
+from tilewright.output import emit, say
 
 _ARCHITECTURES = {soc.arch: soc.arch_title for soc in SOCS.values()}
 _RUNNER = "has not run on an NPU"
+_MARGIN = 10
 
 
 def register(app: typer.Typer) -> None:
@@ -19,13 +20,22 @@ def kernels(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
     for kernel in KERNELS.values():
         if as_json:
             emit(_record(kernel))
-            continue
-        print(f"{kernel.name}: {kernel.summary}")
-        print(f"  chips   {', '.join(_ARCHITECTURES[arch] for arch in kernel.archs)}")
-        print(f"  takes   {kernel.takes}")
-        print(f"  rules   checked against: {kernel.evidence.rules}")
-        print(f"  model   checked against: {kernel.evidence.model}")
-        print(f"  runner  {_RUNNER}\n")
+        else:
+            _describe(kernel)
+
+
+def _describe(kernel: Kernel) -> None:
+    facts = {
+        "chips": ", ".join(_ARCHITECTURES[arch] for arch in kernel.archs),
+        "takes": kernel.takes,
+        "rules": f"checked against: {kernel.evidence.rules}",
+        "model": f"checked against: {kernel.evidence.model}",
+        "runner": _RUNNER,
+    }
+    say(f"{kernel.name}: {kernel.summary}", indent=_MARGIN)
+    for label, text in facts.items():
+        say(f"  {label}".ljust(_MARGIN) + text, indent=_MARGIN)
+    print()
 
 
 def _record(kernel: Kernel) -> dict[str, object]:

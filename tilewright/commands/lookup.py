@@ -6,7 +6,7 @@ import typer
 
 from db import Database
 from tilewright.options import DEFAULT_DB, Db, Json, ProblemFlags, Shape, TargetFlags, grouped
-from tilewright.output import emit
+from tilewright.output import emit, say
 from tuner.lookup import lookup as find
 from tuner.wording import gain_text, knobs_text, problem_text, time_text
 
@@ -40,7 +40,7 @@ def lookup(
         emit(form)
         return
     print(f"{problem_text(answer.target.problem)} on {form['soc']}, {form['l2']} L2: {form['kernel']}")
-    print(knobs_text(answer.tiling))
+    say(knobs_text(answer.tiling))
     print(f"{time_text(answer.time_us)} us ({_SOURCES[answer.tier]})")
     if answer.stock_us is not None:
         gain = gain_text(answer.stock_us, answer.time_us)

@@ -7,8 +7,8 @@ import typer
 from search_spaces import Soc, get_soc
 from search_spaces.registry import DEFAULT_FAMILY
 from tilewright.options import DEFAULT_DB, Db, Json, MaxCores, Sources, WorkloadFlags, grouped
-from tilewright.output import emit, note, print_table
-from tuner.wording import problem_text, time_text
+from tilewright.output import emit, print_records, say
+from tuner.wording import counted, problem_text, time_text
 from tuner.workloads import Entry, Skipped, Workload, plan
 from tuner.workloads.bank_reach import bank_reach, time_shares
 
@@ -40,14 +40,13 @@ def problems(
             emit(_record(entry, workload, chip))
     else:
         _print_entries(workload, chip)
-    say = note if as_json else print
     for item in skipped:
-        say(_skipped_text(item, workload))
+        say(_skipped_text(item, workload), stderr=as_json)
     if shares := time_shares(workload, chip):
         parts = ", ".join(f"{verdict} {share:.1%}" for verdict, share in shares.items())
-        say(f"Share of the profile's time by bank reach: {parts}. The rest is not matmul.")
+        say(f"Share of the profile's time by bank reach: {parts}. The rest is not matmul.", stderr=as_json)
     if not soc and not as_json:
-        print(f"Bank reach was judged for {chip.name}; --soc names another chip.")
+        say(f"Bank reach was judged for {chip.name}; --soc names another chip.")
 
 
 def _record(entry: Entry, workload: Workload, soc: Soc) -> dict[str, object]:
@@ -65,21 +64,23 @@ def _record(entry: Entry, workload: Workload, soc: Soc) -> dict[str, object]:
 
 
 def _print_entries(workload: Workload, soc: Soc) -> None:
-    """Each distinct assumption is a numbered note under the table."""
-    notes = dict.fromkeys(text for entry in workload.entries for text in entry.assumed)
-    numbers = {text: number for number, text in enumerate(notes, 1)}
-    rows = [_row(entry, workload, soc, numbers) for entry in workload.entries]
-    if rows:
-        header = [title for title in rows[0] if any(row[title] for row in rows)]
-        print_table(header, ([row[title] for title in header] for row in rows))
+    """Each distinct assumption, and each reason for a bank's reach, is a numbered note under the table."""
+    numbers: dict[str, int] = {}
+    rows = []
+    for entry in workload.entries:
+        reach = bank_reach(entry, soc)
+        notes = (*entry.assumed, f"bank reach is {reach.verdict}: {reach.why}")
+        marks = sorted(numbers.setdefault(text, len(numbers) + 1) for text in notes)
+        rows.append(_row(entry, workload) | {"Bank reach": reach.verdict, "Notes": ",".join(map(str, marks))})
+    print_records(rows, below=("Layer", "Operator"))
     calls = sum(entry.usage.calls for entry in workload.entries)
-    print(f"\n{_counted(len(rows), 'problem')} of {_counted(calls, 'call')}.")
+    print(f"\n{counted(len(rows), 'problem')} of {counted(calls, 'call')}.")
     for text, number in numbers.items():
-        print(f"Note {number}: {text}.")
+        say(f"Note {number}: {text}.")
 
 
-def _row(entry: Entry, workload: Workload, soc: Soc, numbers: dict[str, int]) -> dict[str, str]:
-    reach, share = bank_reach(entry, soc), _share(entry.total_us, workload)
+def _row(entry: Entry, workload: Workload) -> dict[str, str]:
+    share = _share(entry.total_us, workload)
     return {
         "Problem": problem_text(entry.problem),
         ">Calls": f"{entry.usage.calls:,}",
@@ -87,20 +88,14 @@ def _row(entry: Entry, workload: Workload, soc: Soc, numbers: dict[str, int]) ->
         "Operator": entry.usage.op_type,
         ">Observed us": time_text(entry.usage.observed_us),
         ">Share": "" if share is None else f"{share:.1%}",
-        "Note": ",".join(str(numbers[text]) for text in entry.assumed),
-        "Bank reach": f"{reach.verdict}: {reach.why}",
     }
 
 
 def _skipped_text(item: Skipped, workload: Workload) -> str:
     share = _share(item.total_us, workload)
     time = "" if share is None else f", {share:.1%} of the time"
-    return f"Not tunable: {item.name} ({_counted(item.calls, 'call')}{time}): {item.reason}."
+    return f"Not tunable: {item.name} ({counted(item.calls, 'call')}{time}): {item.reason}."
 
 
 def _share(total_us: float | None, workload: Workload) -> float | None:
     return total_us / workload.profiled_us if total_us and workload.profiled_us else None
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

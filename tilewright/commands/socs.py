@@ -4,9 +4,9 @@ from dataclasses import asdict
 
 import typer
 
-from search_spaces import SOCS
+from search_spaces import SOCS, Soc
 from tilewright.options import DEFAULT_DB, Db, Json
-from tilewright.output import emit, print_table
+from tilewright.output import emit, print_records
 
 
 def register(app: typer.Typer) -> None:
@@ -18,20 +18,18 @@ def socs(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
     if as_json:
         for soc in SOCS.values():
             emit({name: value for name, value in asdict(soc).items() if name != "chip_cores"})
-        return
-    print_table(
-        ["SoC", "Architecture", ">Cube cores", ">MHz", ">L2 MiB", ">L1 KiB", ">L0C KiB", ">Memory GB/s"],
-        (
-            [
-                s.name,
-                s.arch_title,
-                s.cube_cores,
-                s.mhz,
-                s.l2_bytes >> 20,
-                s.l1_bytes >> 10,
-                s.l0c_bytes >> 10,
-                s.memory_gb_s,
-            ]
-            for s in SOCS.values()
-        ),
-    )
+    else:
+        print_records([_row(soc) for soc in SOCS.values()])
+
+
+def _row(soc: Soc) -> dict[str, str]:
+    figures = {
+        "Cube cores": soc.cube_cores,
+        "MHz": soc.mhz,
+        "L2 MiB": soc.l2_bytes >> 20,
+        "L1 KiB": soc.l1_bytes >> 10,
+        "L0C KiB": soc.l0c_bytes >> 10,
+        "Memory GB/s": soc.memory_gb_s,
+    }
+    names = {"SoC": soc.name, "Architecture": soc.arch_title}
+    return names | {f">{title}": str(figure) for title, figure in figures.items()}

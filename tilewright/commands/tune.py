@@ -18,11 +18,11 @@ from tilewright.options import (
     WorkloadFlags,
     grouped,
 )
-from tilewright.output import console, emit, note, print_table
+from tilewright.output import console, emit, print_records, say
 from tuner.runners import open_runner
 from tuner.search import Budget
 from tuner.tuning import Tuned, tune_jobs
-from tuner.wording import gain_text, problem_text, tiling_text, time_text
+from tuner.wording import counted, gain_text, problem_text, tiling_text, time_text
 from tuner.workloads import plan
 
 
@@ -46,15 +46,13 @@ def tune(
 
     soc = target.chip
     work = plan(workload.read(sources), soc, target.kernel, target.policy)
-    skipped = [f"{each.name} ({each.calls} calls): {each.reason}" for each in work.skipped]
+    skipped = [f"{each.name} ({counted(each.calls, 'call')}): {each.reason}" for each in work.skipped]
     if not work.jobs:
         raise InputError("nothing to tune: " + "\n  ".join(skipped or ["the workload holds no matmul"]))
     results = []
     with open_runner(running.options, soc) as runner, Database(db) as database:
-        note(
-            f"Runner: {runner.name}"
-            + " (nothing is measured; times are predictions)" * (runner.name == "model")
-        )
+        caveat = " (nothing is measured; times are predictions)" if runner.name == "model" else ""
+        say(f"Runner: {runner.name}{caveat}", stderr=True)
         tuning = tune_jobs(database, runner, work.jobs, Budget(trials, seed))
         if not as_json:
             tuning = iter(track(tuning, "Tuning", len(work.jobs), console=console(stderr=True)))
@@ -64,11 +62,13 @@ def tune(
                 emit(_record(tuned))
     for tuned in results:
         for line in (*tuned.job.entry.assumed, *tuned.outcome.notes):
-            note(f"{problem_text(tuned.job.entry.problem)}: {line}")
+            say(f"{problem_text(tuned.job.entry.problem)}: {line}", stderr=True)
     for line in skipped:
-        note(f"Not tuned: {line}")
+        say(f"Not tuned: {line}", stderr=True)
     if not as_json:
-        _print_results(sorted(results, key=lambda tuned: -tuned.at_stake_us))
+        results.sort(key=lambda tuned: -tuned.at_stake_us)
+        print_records([_row(tuned) for tuned in results], below=("Kernel", "Tiling"))
+        _print_totals(results)
 
 
 def _record(tuned: Tuned) -> dict[str, object]:
@@ -77,34 +77,30 @@ def _record(tuned: Tuned) -> dict[str, object]:
     return tuned.outcome.answer.to_json() | extra
 
 
-def _print_results(results: Sequence[Tuned]) -> None:
-    header = ["Problem", ">Calls", ">Observed us", "Kernel", "Tiling", ">Time us", "Source", ">Over stock"]
-    rows = []
-    for tuned in results:
-        use, answer = tuned.job.entry.usage, tuned.outcome.answer
-        rows.append(
-            [
-                problem_text(answer.target.problem),
-                use.calls,
-                time_text(use.observed_us),
-                answer.target.kernel.name,
-                tiling_text(answer.tiling),
-                time_text(answer.time_us),
-                "predicted" if answer.source == "model" else answer.tier,
-                gain_text(answer.stock_us, answer.time_us),
-            ]
-        )
-    shown = [place for place in range(len(header)) if any(row[place] for row in rows)]
-    print_table([header[place] for place in shown], ([row[place] for place in shown] for row in rows))
+def _row(tuned: Tuned) -> dict[str, str]:
+    use, answer = tuned.job.entry.usage, tuned.outcome.answer
+    return {
+        "Problem": problem_text(answer.target.problem),
+        ">Calls": f"{use.calls:,}",
+        ">Observed us": time_text(use.observed_us),
+        "Kernel": answer.target.kernel.name,
+        "Tiling": tiling_text(answer.tiling),
+        ">Time us": time_text(answer.time_us),
+        "Source": "predicted" if answer.source == "model" else answer.tier,
+        ">Over stock": gain_text(answer.stock_us, answer.time_us),
+    }
+
+
+def _print_totals(results: Sequence[Tuned]) -> None:
     calls = sum(t.job.entry.usage.calls for t in results)
-    print(f"\n{len(results)} problems, {calls} calls. Weighted by calls:")
+    print(f"\n{counted(len(results), 'problem')}, {counted(calls, 'call')}. Weighted by calls:")
     if observed := [t for t in results if t.job.entry.usage.observed_us]:
         print(f"  observed in the profile: {time_text(sum(t.at_stake_us for t in observed))} us")
     for label, measured in (("measured", True), ("predicted", False)):
         if part := [t for t in results if (t.outcome.answer.source == "measured") == measured]:
             print(f"  {label}: {time_text(sum(t.total_us for t in part))} us{_gain(part)}")
     if any(t.outcome.answer.stock_us and t.outcome.answer.target.stock() for t in results):
-        print("A gain is over that kernel's stock tiling. It is no claim about CANN's own operator.")
+        say("A gain is over that kernel's stock tiling. It is no claim about CANN's own operator.")
 
 
 def _gain(results: Sequence[Tuned]) -> str:
