@@ -42,7 +42,10 @@ class Row(Mapping[str, str]):
     cells: list[str]
 
     def __getitem__(self, name: str) -> str:
-        cell = self.cells[self.sheet.positions[column_key(name)]].strip()
+        return self.at(self.sheet.positions[column_key(name)])
+
+    def at(self, place: int) -> str:
+        cell = self.cells[place].strip()
         # Spreadsheets separate with semicolons where the comma is the decimal mark.
         if self.sheet.delimiter == ";" and _DECIMAL_COMMA.fullmatch(cell):
             return cell.replace(",", ".")

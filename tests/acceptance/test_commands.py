@@ -7,6 +7,7 @@ import pytest
 
 from search_spaces import KERNELS, SOCS
 from tests.support.processes import ROOT, environment
+from tuner.measurement_csv import read_measurements
 
 
 def test_a_real_profile_is_tuned_and_then_served(cli, shared):
@@ -28,7 +29,7 @@ def test_the_table_is_ordered_by_time_at_stake_and_names_what_was_left(cli, tmp_
     )
     done = cli("tune", "w.csv", "--soc", "910b3")
     assert done.stdout.index("16x4096x4096") < done.stdout.index("4096x4096x4096")
-    assert "2 problems, 1001 calls" in done.stdout
+    assert "2 problems, 1,001 calls" in done.stdout
     assert "no claim about CANN's own operator" in done.stdout
     assert "measured" not in done.stdout
     assert "Runner: model" in done.stderr
@@ -68,6 +69,17 @@ def test_predict_fills_in_stock_values_and_keeps_text_as_text(cli, tmp_path):
     )
     assert (zero["legal"], zero["violations"], zero["predicted_us"]) == ("0", "RANGE", "")
     assert (refused["legal"], refused["violations"]) == ("0", "PROBLEM: does not run on Ascend 310P")
+
+
+def test_what_predict_prints_holds_the_same_measurements(cli, tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "soc;kernel;m;n;k;time_us;status;detail\n"
+        "910b3;catlass.basic;64;64;64;12,5;;=1+1\n"
+        "910b3;catlass.basic;64;64;64;;crash;'-11 (SIGSEGV)\n"
+    )
+    (tmp_path / "out.csv").write_text(cli("predict", "t.csv").stdout)
+    found = [(m.time_us, m.detail) for m in read_measurements(tmp_path / "out.csv")]
+    assert found == [(12.5, "=1+1"), (None, "-11 (SIGSEGV)")]
 
 
 def test_explain_takes_knobs_and_names_a_broken_rule(cli):

@@ -35,17 +35,21 @@ def predict(
     rows = list(sheet)
     with Database(db) as database:
         verdicts = judge_rows(rows, Models.load(database))
-    kept = [
-        place for place, name in enumerate(sheet.header) if column_key(name) not in map(column_key, _ADDED)
-    ]
+    replaced = set(map(column_key, _ADDED))
+    kept = [place for place, name in enumerate(sheet.header) if column_key(name) not in replaced]
     header = [*(sheet.header[place] for place in kept), *_ADDED]
     writer = csv.writer(sys.stdout, lineterminator="\n")
     if not as_json:
-        writer.writerow(map(spreadsheet_text, header))
+        writer.writerow(map(_quoted_once, header))
     for row, verdict in zip(rows, verdicts, strict=True):
-        cells = [row.cells[place] for place in kept]
+        cells = [row.at(place) for place in kept]
         added = [int(not verdict.violations), verdict.violations, verdict.predicted_us]
         if as_json:
             emit(dict(zip(header, [*cells, *added], strict=True)))
         else:
-            writer.writerow([*map(spreadsheet_text, cells), *added])
+            writer.writerow([*map(_quoted_once, cells), *added])
+
+
+def _quoted_once(cell: str) -> str:
+    """A cell that an export has already made safe for spreadsheets must still import as the same text."""
+    return cell if cell.startswith("'") else spreadsheet_text(cell)
