@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from db.answers import Answer, Source, answer_clock, answers, from_row
-from search_spaces import KERNELS, L2, Problem, Soc
+from db.answers import KNOWN_KERNEL, Answer, Source, answer_clock, answers, from_row
+from search_spaces import L2, Problem, Soc
 from search_spaces.problem import MAX_DIMENSION
 
 
@@ -30,12 +30,10 @@ class Row(NamedTuple):
 _ROWS = sa.select(
     *(sa.cast(answers.c.tiling, sa.Text) if name == "tiling" else answers.c[name] for name in Row._fields)
 ).execution_options(yield_per=1000)
-# A later release can add kernels with no change of schema.
-_KNOWN = answers.c.kernel.in_(KERNELS)
 
 
 def _rows(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> Iterator[Row]:
-    for row in connection.execute(_ROWS.where(_KNOWN, *conditions)):
+    for row in connection.execute(_ROWS.where(KNOWN_KERNEL, *conditions)):
         yield Row._make([sys.intern(value) if type(value) is str else value for value in row])
 
 
@@ -73,7 +71,7 @@ def page(
     connection: sa.Connection, among: Mapping[str, Sequence[object]], offset: int, limit: int
 ) -> tuple[list[Answer], int]:
     """In key order, those whose columns have one of the given values; and how many there are in all."""
-    wanted = [_KNOWN, *(answers.c[name].in_(values) for name, values in among.items())]
+    wanted = [KNOWN_KERNEL, *(answers.c[name].in_(values) for name, values in among.items())]
     total = connection.execute(sa.select(sa.func.count()).select_from(answers).where(*wanted)).scalar_one()
     query = sa.select(answers).where(*wanted).order_by(*answers.primary_key).offset(offset).limit(limit)
     return [from_row(row) for row in connection.execute(query)], total

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import sqlalchemy as sa
 
@@ -32,6 +32,8 @@ answers = sa.Table(
     sa.Column("revision", sa.BigInteger, nullable=False, index=True),
     sa.Index(None, "soc", "source", "kernel"),
 )
+# A later release can add kernels with no change of schema.
+KNOWN_KERNEL = answers.c.kernel.in_(KERNELS)
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,14 @@ class Answer:
         return form
 
 
-def problem_of(row: sa.Row[Any]) -> Problem:
+class _HoldsProblem(Protocol):
+    @property
+    def problem(self) -> str: ...
+    @property
+    def active_groups(self) -> int: ...
+
+
+def problem_of(row: _HoldsProblem) -> Problem:
     problem = Problem.from_key(row.problem)
     return replace(problem, active_groups=row.active_groups) if row.active_groups else problem
 
@@ -143,5 +152,5 @@ def get(connection: sa.Connection, target: Target) -> Answer | None:
 
 def of_soc(connection: sa.Connection, soc: Soc, **equal: object) -> Iterator[Answer]:
     """A SoC's answers in key order, narrowed by columns such as `kernel`, `l2` and `source`."""
-    query = sa.select(answers).filter_by(soc=soc.key, **equal).order_by(*answers.primary_key)
-    return map(from_row, connection.execute(query))
+    query = sa.select(answers).where(KNOWN_KERNEL).filter_by(soc=soc.key, **equal)
+    return map(from_row, connection.execute(query.order_by(*answers.primary_key)))

@@ -1,5 +1,6 @@
 """Opening a database, and transactions on it."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
@@ -123,8 +124,9 @@ def _sqlite_code(error: DBAPIError) -> int:
 
 def _url(location: str) -> URL:
     if "://" not in location:
-        location = location or "."
-        return URL.create("sqlite", database=str(Path(location).expanduser().absolute()))
+        # Path.expanduser raises for an unknown user, where a shell leaves the name as it is.
+        path = Path(os.path.expanduser(location))  # noqa: PTH111
+        return URL.create("sqlite", database=str(path.absolute()))
     try:
         url = make_url(location.replace("postgres://", "postgresql://", 1))
     except (ArgumentError, ValueError):

@@ -1,4 +1,7 @@
-"""Results from devices, failures included. Rows are only ever added."""
+"""Results from devices, failures included. Rows are only ever added.
+
+Rows of a kernel or a chip that only a later release knows are kept, and not read.
+"""
 
 import time
 import uuid
@@ -102,7 +105,7 @@ def from_row(row: sa.Row[Any]) -> Measurement:
 def of_soc(connection: sa.Connection, soc: Soc, **equal: object) -> Iterator[Measurement]:
     """A chip's measurements, oldest first, narrowed by columns such as `kernel` and `status`."""
     query = sa.select(measurements).filter_by(soc=soc.name, **equal).order_by(measurements.c.id)
-    return map(from_row, connection.execute(query))
+    return (from_row(row) for row in connection.execute(query) if row.kernel in KERNELS)
 
 
 def of_target(connection: sa.Connection, target: Target) -> list[Measurement]:
@@ -113,4 +116,4 @@ def of_target(connection: sa.Connection, target: Target) -> list[Measurement]:
 
 def measured_socs(connection: sa.Connection) -> list[Soc]:
     query = sa.select(measurements.c.soc).distinct().order_by(measurements.c.soc)
-    return [SOCS[name] for name in connection.scalars(query)]
+    return [SOCS[name] for name in connection.scalars(query) if name in SOCS]

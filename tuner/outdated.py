@@ -5,12 +5,13 @@ from functools import partial
 
 from db import Answer, Database
 from db.answer_rows import Row
+from db.answers import problem_of
 from search_spaces import KERNELS, Target
 from search_spaces.soc import soc_from_key
 from tuner.predictions import Models
 from tuner.search.history import failures, read_rows
 from tuner.search.settle import unfailed_prediction
-from tuner.stored import is_current, problem_of
+from tuner.stored import is_current
 
 
 def outdated(rows: Iterable[Row], models: Models) -> list[Row]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from db import Answer, Database, calibrations
 from search_spaces import Soc, Target
+from tuner import stored
 from tuner.cost_model import CostModel, Parameters, best_tiling
 from tuner.cost_model.model import FORM
 
@@ -38,5 +39,4 @@ def predicted_stock_us(model: CostModel, target: Target) -> float | None:
 
 
 def is_current(answer: Answer, model: CostModel) -> bool:
-    """False for a prediction of an older model or fit, which has to be made again."""
-    return answer.source == "measured" or answer.model == model.version
+    return stored.is_current(answer, model.version)

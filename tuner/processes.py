@@ -4,7 +4,9 @@ import multiprocessing
 import os
 import signal
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 
 
 def usable_cores() -> int:
@@ -14,6 +16,16 @@ def usable_cores() -> int:
 def process_pool(size: int) -> ProcessPoolExecutor:
     """Its processes leave Ctrl-C to their parent, and end with it even after `kill -9`."""
     return ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), initializer=_follow_parent)
+
+
+@contextmanager
+def ctrl_c_held() -> Iterator[None]:
+    """A process started in the block inherits this, so Ctrl-C cannot break into its imports."""
+    former = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, former)
 
 
 def _follow_parent() -> None:

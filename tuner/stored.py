@@ -12,6 +12,7 @@ import numpy as np
 
 from db import Answer
 from db.answer_rows import Row
+from db.answers import problem_of as problem_of
 from search_spaces import L2, Kernel, Problem, Soc, Target, Tiling
 
 REACH = 4
@@ -89,12 +90,9 @@ class StoredAnswers:
                 yield row
 
 
-def is_current(row: Row, model_version: str) -> bool:
-    return row.source == "measured" or row.model == model_version
-
-
-def problem_of(row: Row) -> Problem:
-    return replace(Problem.from_key(row.problem), active_groups=row.active_groups)
+def is_current(answer: Row | Answer, model_version: str) -> bool:
+    """False for a prediction of an older model or fit, which has to be made again."""
+    return answer.source == "measured" or answer.model == model_version
 
 
 @lru_cache(4096)

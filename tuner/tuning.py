@@ -1,12 +1,13 @@
 """Tunes a workload in this process, or on all of this host's cores when only the model is needed."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from functools import partial
 
 from db import Database, usage
 from tuner.predictions import Models
-from tuner.processes import process_pool, usable_cores
+from tuner.processes import ctrl_c_held, process_pool, usable_cores
 from tuner.runners import Runner
 from tuner.runners.model import ModelRunner
 from tuner.search import Budget, Outcome, tune_problem
@@ -43,7 +44,11 @@ def tune_jobs(db: Database, runner: Runner, jobs: Sequence[Job], budget: Budget)
         return
     pool = process_pool(processes)
     try:
-        yield from pool.map(partial(_tune, db, models, runner, budget), jobs, chunksize=_JOBS_PER_TRIP)
+        with ctrl_c_held():
+            results = pool.map(partial(_tune, db, models, runner, budget), jobs, chunksize=_JOBS_PER_TRIP)
+        yield from results
+    except BrokenProcessPool:
+        raise ChildProcessError("a tuning process was killed; the finished problems are stored") from None
     finally:
         pool.shutdown(cancel_futures=True)
 

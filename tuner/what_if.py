@@ -19,19 +19,21 @@ def chosen_tiling(db: Database, targets: Sequence[Target], text: str) -> tuple[T
     """
     best = lookup(db, targets)
     target = best.target
+    # CANN's own tiling is closed code, so where it wins the model's best stands in.
+    known = best.tiling or best_tiling(Models.load(db).for_soc(target.soc), target)[0]
     if not text.strip():
-        return target, best.tiling or best_tiling(Models.load(db).for_soc(target.soc), target)[0]
+        return target, known
     values = {} if text.strip().lower() == "stock" else _knob_values(text)
     errors = []
     for candidate in sorted(targets, key=lambda other: other != target):
         try:
-            return candidate, _legal_tiling(candidate, values, best.tiling)
+            return candidate, _legal_tiling(candidate, values, known)
         except FieldError as error:
             errors.append(error)
     raise errors[0]
 
 
-def _legal_tiling(target: Target, values: dict[str, object], best: Tiling | None) -> Tiling:
+def _legal_tiling(target: Target, values: dict[str, object], best: Tiling) -> Tiling:
     kernel = target.kernel
     if unknown := [name for name in values if name not in kernel.knob_names]:
         raise FieldError(
@@ -40,7 +42,7 @@ def _legal_tiling(target: Target, values: dict[str, object], best: Tiling | None
     if target.stock() is None:
         if not values:
             raise FieldError("tiling", f"the stock tiling of {kernel.name} is closed code")
-        values = {**(best or {}), **values}
+        values = {**best, **values}
     tiling = kernel.parse_tiling(target.problem, target.soc, values)
     if broken := target.violations(tiling):
         rules = "; ".join(f"{name} ({text})" for name, text in broken.items())

@@ -91,6 +91,22 @@ def test_a_newer_database_is_refused_untouched(tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_rows_of_a_later_releases_kernel_are_passed_over(db):
+    timed = Measurement(TARGET.soc, TARGET.kernel, TARGET.problem, TARGET.stock(), None, 9.5)
+    with db.write() as connection:
+        answers.save(connection, [MEASURED])
+        measurements.add(connection, [timed])
+        for table in (answers.answers, measurements.measurements):
+            connection.execute(table.update().values(kernel="catlass.future"))
+        assert list(answers.of_soc(connection, TARGET.soc)) == []
+        assert list(measurements.of_soc(connection, TARGET.soc)) == []
+
+
+def test_a_path_under_an_unknown_home_gets_a_plain_error():
+    with pytest.raises(DatabaseError, match="its folder must exist"):
+        Database("~no such user/tilewright.db")
+
+
 def test_first_users_at_once_migrate_once(db_url):
     script = f"from db import Database; Database({db_url!r}).close()"
     with ProcessPoolExecutor(3, mp_context=get_context("spawn")) as pool:
