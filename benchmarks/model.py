@@ -42,7 +42,7 @@ class Judge:
             if len(rows) >= LEAST_TILINGS:
                 measured, predicted = self.timings.time_us[rows], predicted_us[rows]
                 target = self.timings.samples[rows[0]].target
-                name = f"{problem_text(target.problem)} {target.kernel.name}"
+                name = f"{problem_text(target.problem)} {target.kernel.name} {target.soc.name} {target.l2}"
                 found[name] = geometric_mean(measured.min() / measured[predicted == predicted.min()])
         return found
 
@@ -54,8 +54,10 @@ class Judge:
 
     def pairs_right(self, predicted_us: Floats) -> float:
         """A tie counts half."""
-        gains = (np.sign(np.diff(us[self.pairs])) for us in (predicted_us, self.timings.time_us))
-        return float(((1 + next(gains) * next(gains)) / 2).sum())
+        predicted, measured = (
+            np.sign(np.diff(us[self.pairs])) for us in (predicted_us, self.timings.time_us)
+        )
+        return float(((1 + predicted * measured) / 2).sum())
 
 
 def main() -> None:

@@ -2,6 +2,8 @@
 
 Each figure is the best recorded time over the best that was found, as a geometric mean over problems and
 then a mean over seeds. The times come from devices, and no prior was fitted on the problem that it guides.
+On MatMulV3, `tune` spends one trial on CANN's own tiling, whose time is not scored, so it tries one tiling
+fewer than the baselines.
 """
 
 import shutil
@@ -21,8 +23,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.held_out import held_out_models
 from benchmarks.reference import read_samples, shared_folder
 from benchmarks.search_baselines import blind_search, random_search, tpe_search
-from db import Database, Measurement, measurements
-from search_spaces import Table, Target, Tiling
+from db import Database, measurements
+from search_spaces import Table, Target
 from search_spaces.table import Floats
 from tuner.cost_model import CostModel
 from tuner.runners import Runner
@@ -42,15 +44,6 @@ class Space:
 
 Search = Callable[[Space, int, int], float]
 """The least time found, from a space, a number of trials and a seed."""
-
-
-class WithoutVendor(ReplayRunner):
-    """Keeps CANN's own time back, so that every trial is a tiling, as it is for the baselines."""
-
-    def measure(
-        self, target: Target, tilings: Sequence[Tiling | None], best_us: float | None = None
-    ) -> Iterator[Measurement]:
-        return super().measure(target, [tiling for tiling in tilings if tiling], best_us)
 
 
 def recorded_spaces(path: Path, least_tilings: int) -> list[Space]:
@@ -123,8 +116,7 @@ def rows(shared: Path, guided: Guided) -> Iterator[list[str]]:
     name = f"int8 sweep, {len(sweep[0].table)} tilings"
     yield row(name, sweep, 16, partial(guided.tune, ReplayRunner(catlass)), "0.975")
     name = f"MatMulV3, {len(problems)} problems"
-    yield row(name, problems, 4, partial(guided.tune, WithoutVendor(cann)), "0.995, and the model's")
-    yield row("  one trial spent on stock", problems, 4, partial(guided.tune, ReplayRunner(cann)), "")
+    yield row(name, problems, 4, partial(guided.tune, ReplayRunner(cann)), "0.995, and the model's")
     for path in sorted((shared / "search").glob("*.csv")):
         yield row(f"{path.stem}, no prior", [gpu_space(path)], 100, plain(blind_search), "0.95")
 

@@ -9,8 +9,8 @@ import numpy as np
 from db import Database, Measurement, Status, answer_rows, answers, calibrations, measurements
 from search_spaces import Soc, Target
 from search_spaces.soc import soc_from_key
-from search_spaces.table import Floats
-from tuner.cost_model.fitting import Sample, Timings, fit, fits_without, held_out_predictions
+from search_spaces.table import Floats, Ints
+from tuner.cost_model.fitting import Sample, Timings, fit, held_out_predictions
 from tuner.cost_model.model import FORM
 from tuner.cost_model.parameters import shipped_parameters
 from tuner.outdated import outdated, renewal
@@ -31,7 +31,7 @@ class Calibration:
     problems: int
     timings: int
     error_before: float | None = None
-    """Of the shipped model."""
+    """Of the model in use: the stored fit, or else the shipped one."""
     error_after: float | None = None
     kept: bool = False
     recomputed: int = 0
@@ -39,22 +39,36 @@ class Calibration:
 
 
 def calibrate(db: Database, soc: Soc) -> Calibration:
-    """A fit that does not beat the shipped one is dropped, and whatever was stored stays."""
+    """A fit that does not beat the model in use is dropped."""
     with db.read() as connection:
-        samples = _samples(list(measurements.of_soc(connection, soc, status=Status.OK)))
+        fitted_rows = calibrations.fitted_rows(connection, soc.name, FORM)
+        rows = list(measurements.of_soc(connection, soc, status=Status.OK))
+    samples = _samples(rows)
     result = Calibration(soc.name, len({sample.target.problem for sample in samples}), len(samples))
     if result.problems >= LEAST_PROBLEMS:
-        timings, shipped = Timings.of(samples), shipped_parameters()
+        timings = Timings.of(samples)
         folds = timings.folds(min(_FOLDS, result.problems))
-        before = _error(timings, timings.predict(shipped))
-        after = _error(
-            timings, held_out_predictions(timings, folds, fits_without(timings, folds, shipped, _PULL))
-        )
+        # The stored fit has seen its own rows, so it is judged by fitting them again without each fold.
+        before = _held_out_error(timings, folds, _samples(rows[:fitted_rows]))
+        after = _held_out_error(timings, folds, samples)
         result = replace(result, error_before=before, error_after=after, kept=after < before)
         if result.kept:
+            parameters = asdict(fit(timings, shipped_parameters(), _PULL))
             with db.write() as connection:
-                calibrations.save(connection, soc.name, FORM, asdict(fit(timings, shipped, _PULL)))
+                calibrations.save(connection, soc.name, FORM, parameters, len(rows))
     return replace(result, recomputed=_renew_predictions(db, soc))
+
+
+def _held_out_error(timings: Timings, folds: Ints, training: list[Sample]) -> float:
+    """On `timings`, of fits to `training` that leave out the problems of the fold that they predict."""
+    shipped = shipped_parameters()
+    if not training:
+        return _error(timings, timings.predict(shipped))
+    fold_of = {sample.target.problem: fold for sample, fold in zip(timings.samples, folds, strict=True)}
+    seen = Timings.of(training)
+    seen_folds = np.array([fold_of.get(sample.target.problem, -1) for sample in seen.samples])
+    fits = [fit(seen, shipped, _PULL, seen_folds != fold) for fold in range(folds.max() + 1)]
+    return _error(timings, held_out_predictions(timings, folds, fits))
 
 
 def _renew_predictions(db: Database, soc: Soc) -> int:

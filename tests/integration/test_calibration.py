@@ -52,6 +52,18 @@ def test_a_fit_that_is_no_better_is_dropped(db):
     assert Models.load(db).for_soc(SOC) == SHIPPED
 
 
+def test_a_second_fit_has_to_beat_the_stored_one(db):
+    record(db, SLOW_MEMORY, SHAPES[:3])
+    first = calibrate(db, SOC)
+    again = calibrate(db, SOC)
+    assert (first.kept, again.kept) == (True, False)
+    assert again.error_before == again.error_after == first.error_after
+    slower = CostModel(replace(SLOW_MEMORY.parameters, miss_rate=30, memory_efficiency=0.5))
+    for _ in range(2):
+        record(db, slower, SHAPES[:3])
+    assert calibrate(db, SOC).kept
+
+
 def test_too_few_problems_are_not_fitted(db, cli):
     record(db, SLOW_MEMORY, SHAPES[:2])
     assert "needs 3 problems" in cli("calibrate").stdout

@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 
+import pytest
+
 from db import Status, bank_rows, measurements
 from search_spaces import Problem, Target, get_kernel
 from search_spaces.kernels.cann.bank_key import OPERATORS, info_dict, packed
@@ -115,8 +117,29 @@ def test_when_everything_fails_the_model_answers_with_an_untried_tiling(db):
     outcome = tune(db, device, trials=5)
     assert outcome.answer.source == "model"
     assert outcome.answer.tiling not in device.asked
-    assert outcome.notes == (f"catlass.basic: failed trials: {outcome.trials} compile_error",)
+    assert outcome.notes[0] == f"catlass.basic: failed trials: {outcome.trials} compile_error"
     assert tune(db, ModelRunner()).answer.tiling not in device.asked
+
+
+@pytest.mark.parametrize("fault", [Status.COMPILE_ERROR, Status.TIMEOUT])
+def test_what_failed_on_a_broken_host_is_measured_once_it_is_mended(db, fault):
+    broken = ScriptedDevice(lambda target, tiling: fault)
+    outcome = tune(db, broken, trials=3)
+    assert "tilewright doctor" in outcome.notes[-1]
+    assert len({key_of(tiling) for tiling in broken.asked}) == 3
+    assert outcome.answer.tiling not in broken.asked
+    answer = tune(db, ScriptedDevice(MODEL.predict_one), trials=3).answer
+    timed = [row.tiling for row in stored_rows(db) if row.status == Status.OK]
+    assert broken.asked[0] in timed
+    assert (answer.source, answer.stock_us) == ("measured", MODEL.predict_one(BASIC, BASIC.stock()))
+
+
+def test_a_crash_on_a_working_host_is_not_tried_again(db):
+    best = best_tiling(MODEL, BASIC)[0]
+    tune(db, ScriptedDevice(lambda target, tiling: Status.CRASH if tiling == best else 50.0), trials=2)
+    device = ScriptedDevice()
+    tune(db, device, trials=2)
+    assert best not in device.asked
 
 
 def test_a_runner_that_never_answers_does_not_hang_it(db):

@@ -52,6 +52,19 @@ def test_a_failure_counts_under_the_other_policy_and_a_later_toolchain(db):
     assert record(db, (A, 10), (B, 90), toolchain="new").tiling == B
 
 
+def test_a_compile_error_does_not_bar_what_that_toolchain_ran_or_another_one_runs(db):
+    assert record(db, (A, 10), (A, Status.COMPILE_ERROR), (B, 90), toolchain="old").tiling == A
+    record(db, (C, Status.COMPILE_ERROR), toolchain="old")
+    assert record(db, (C, 5), (B, 90), toolchain="new").tiling == C
+
+
+@pytest.mark.parametrize(("status", "winner"), [(Status.CRASH, A), (Status.WRONG_RESULT, B)])
+def test_a_later_timing_clears_an_outage_but_never_a_wrong_result(db, status, winner):
+    record(db, (A, 10), (B, 90), host="good")
+    assert record(db, (A, status), (STOCK, status), host="sick").tiling == B
+    assert record(db, (A, 10), host="good").tiling == winner
+
+
 def test_a_row_that_one_toolchain_ignored_can_win_under_another(db):
     row = best_tiling(MODEL, CANN)[0]
     record(db, (row, Status.NOT_APPLIED), (None, 50), target=CANN, toolchain="old")

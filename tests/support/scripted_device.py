@@ -42,7 +42,7 @@ class ScriptedDevice(Runner):
         self.batches.append(list(tilings))
         for tiling in tilings:
             if (outcome := self.behave(target, tiling)) is not None:
-                yield result(target, tiling, outcome, toolchain=self.toolchain)
+                yield result(target, tiling, outcome, toolchain=self.toolchain, host="scripted:0")
 
 
 def result(target, tiling, outcome, **fields):

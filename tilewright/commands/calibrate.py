@@ -1,7 +1,7 @@
 """`tilewright calibrate`."""
 
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +9,9 @@ from db import Database, measurements
 from search_spaces import InputError, get_soc
 from tilewright.options import DEFAULT_DB, Db, Json
 from tilewright.output import emit
+
+if TYPE_CHECKING:
+    from tuner.calibration import Calibration
 
 
 def register(app: typer.Typer) -> None:
@@ -34,14 +37,16 @@ def calibrate(
             result = calibration.calibrate(database, chip)
             if as_json:
                 emit(asdict(result))
-                continue
-            print(f"{result.soc}: {result.timings} timings of {result.problems} problems.")
-            if result.error_before is None:
-                print(f"  Not fitted: that needs {calibration.LEAST_PROBLEMS} problems or more.")
             else:
-                print(f"  Held-out error: {result.error_before:.1%} before, {result.error_after:.1%} after.")
-                print(
-                    "  The new fit is stored." if result.kept else "  No better, so the new fit is dropped."
-                )
-            if result.recomputed:
-                print(f"  {result.recomputed} predicted answers were recomputed.")
+                _print_result(result, calibration.LEAST_PROBLEMS)
+
+
+def _print_result(result: "Calibration", least_problems: int) -> None:
+    print(f"{result.soc}: {result.timings} timings of {result.problems} problems.")
+    if result.error_before is None:
+        print(f"  Not fitted: that needs {least_problems} problems or more.")
+    else:
+        print(f"  Held-out error: {result.error_before:.1%} before, {result.error_after:.1%} after.")
+        print("  The new fit is stored." if result.kept else "  No better, so the model in use stays.")
+    if result.recomputed:
+        print(f"  {result.recomputed} predicted answers were recomputed.")

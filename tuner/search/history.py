@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from statistics import median
 
 import sqlalchemy as sa
@@ -15,6 +16,9 @@ Key = tuple[tuple[str, int], ...] | None
 """A tiling that can be hashed."""
 
 _SIGMA_PER_MAD = 1.4826
+_HOST_FAULTS = (Status.COMPILE_ERROR, Status.CRASH, Status.TIMEOUT)
+"""What a broken compiler or a sick device makes of a good tiling."""
+_OUTAGE_TRIALS = 4
 
 
 def key_of(tiling: Tiling | None) -> Key:
@@ -38,17 +42,55 @@ def read_rows(connection: sa.Connection, target: Target) -> list[Measurement]:
     return list(measurements.of_soc(connection, target.soc, problem=problem, kernel=kernel))
 
 
-def failures(rows: Iterable[Measurement], toolchain: str) -> set[Key]:
-    """The tilings that can never win.
+def failures(rows: Sequence[Measurement], toolchain: str) -> set[Key]:
+    """The tilings that cannot win under this toolchain, from rows that are oldest first and may repeat."""
+    rows = list({row.fingerprint: row for row in rows}.values())
+    doubted = outage_rows(rows)
+    ran = {(key_of(row.tiling), row.toolchain) for row in rows if row.status == Status.OK and row.toolchain}
+    failed: set[Key] = set()
+    suspended: set[Key] = set()
+    for row in rows:
+        key = key_of(row.tiling)
+        if row.status == Status.OK:
+            suspended.discard(key)
+        elif row.status == Status.COMPILE_ERROR and (key, row.toolchain) in ran:
+            continue
+        elif _holds_under(row, toolchain):
+            (suspended if row.fingerprint in doubted else failed).add(key)
+    return failed | suspended
 
-    Whether CANN takes a bank row, and whether its own tiling runs, is a fact about one toolchain only.
-    """
+
+def _holds_under(failure: Measurement, toolchain: str) -> bool:
+    """Whether a tiling compiles, CANN takes a bank row or its own tiling runs is a fact of one toolchain."""
+    if failure.tiling is None or failure.status == Status.NOT_APPLIED:
+        return failure.toolchain == toolchain
+    if failure.status == Status.COMPILE_ERROR and toolchain:
+        return failure.toolchain in (toolchain, "")
+    return True
+
+
+def outage_rows(rows: Iterable[Measurement]) -> set[str]:
+    """The fingerprints of failures that look like their host's: many in a row, or stock's and another."""
+    by_host = defaultdict(list)
+    for row in rows:
+        if row.host:
+            by_host[row.host, row.toolchain].append(row)
+    streaks = [
+        list(streak)
+        for of_host in by_host.values()
+        for faulty, streak in groupby(of_host, key=lambda row: row.status in _HOST_FAULTS)
+        if faulty
+    ]
     return {
-        key_of(row.tiling)
-        for row in rows
-        if row.status != Status.OK
-        and (row.toolchain == toolchain or (row.tiling is not None and row.status != Status.NOT_APPLIED))
+        row.fingerprint
+        for streak in streaks
+        if len(streak) >= (2 if any(map(_is_stock, streak)) else _OUTAGE_TRIALS)
+        for row in streak
     }
+
+
+def _is_stock(row: Measurement) -> bool:
+    return row.tiling == Target(row.soc, row.kernel, row.problem).stock()
 
 
 def has_vendor_stock(target: Target) -> bool:

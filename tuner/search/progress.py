@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from db import Measurement, Status
 from search_spaces import Target, Tiling
 from tuner.runners import Runner
-from tuner.search.history import Key, Timing, failures, key_of, legal_rows, same_load, timings
+from tuner.search.history import Key, Timing, failures, key_of, legal_rows, outage_rows, same_load, timings
 
 
 @dataclass(frozen=True)
@@ -15,8 +15,10 @@ class Progress:
     timed: dict[Key, Timing]
     """Only what this runner's own results can be compared with. The rest may be measured again."""
     failed: set[Key]
+    """Not what failed in an outage: that gets another trial."""
     faults: Counter[Status]
     """The failures under this toolchain."""
+    in_outage: bool
 
     @classmethod
     def of(cls, target: Target, rows: Sequence[Measurement], runner: Runner) -> "Progress":
@@ -25,11 +27,17 @@ class Progress:
             return exact if runner.retimes else row.l2 in (target.l2, None)
 
         alike = [row for row in legal_rows(target, rows) if runner.toolchain in (row.toolchain, "")]
-        failed = failures(rows, runner.toolchain) | {key_of(r.tiling) for r in alike if r.status != Status.OK}
+        doubted = outage_rows(rows) if runner.retimes else set()
+        barred = failures(rows, runner.toolchain)
+        certain = failures([row for row in rows if row.fingerprint not in doubted], runner.toolchain)
+        if not runner.retimes:
+            # A recording keeps the toolchains of its rows, and would give the same failure again.
+            barred = certain = barred | {key_of(row.tiling) for row in alike if row.status != Status.OK}
         return cls(
-            timings(filter(comparable, alike), failed),
-            failed,
+            timings(filter(comparable, alike), barred),
+            certain,
             Counter(row.status for row in alike if row.status != Status.OK),
+            in_outage=bool(alike) and alike[-1].fingerprint in doubted,
         )
 
     def after(self, asked: Iterable[tuple[Key, int]]) -> "Progress":
@@ -67,4 +75,7 @@ class Progress:
         if self.is_out_of_reach:
             return [f"{name}: CANN did not apply the bank row, so a bank cannot tune this problem"]
         counts = ", ".join(f"{count} {status}" for status, count in sorted(self.faults.items()))
-        return [f"{name}: failed trials: {counts}"] if counts else []
+        notes = [f"{name}: failed trials: {counts}"] if counts else []
+        if self.in_outage:
+            notes.append(f"{name}: the host may be at fault: run `tilewright doctor`, then tune again")
+        return notes

@@ -77,7 +77,9 @@ class Run:
     def _commit(self, target: Target, result: Measurement, repeat: int) -> None:
         trial = _digest(self._id, target.kernel.name, key_of(result.tiling), repeat, self._runner.toolchain)
         if self._runner.name != ReplayRunner.name:
-            result = replace(result, fingerprint=trial, toolchain=self._runner.toolchain or result.toolchain)
+            # With the status, so that a resumed run keeps its timing of what failed in an outage.
+            fingerprint, toolchain = _digest(trial, result.status), self._runner.toolchain or result.toolchain
+            result = replace(result, fingerprint=fingerprint, toolchain=toolchain)
         with self._db.write() as connection:
             measurements.add(connection, [result])
             run_trials.add(connection, self._id, trial)
