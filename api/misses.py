@@ -65,7 +65,7 @@ class Misses:
     async def _solve(self, question: Question) -> Answer:
         index, key = self._index, _key(question)
         generation, model = index.generation, index.models.for_soc(question.soc)
-        miss = await asyncio.to_thread(Miss.of, index.stored, model, question.targets)
+        miss = await asyncio.to_thread(Miss.of, index.stored, index.failed, model, question.targets)
         # Most changes of the index, such as a campaign's, leave this problem's neighbours as they were.
         if (former := self.cache.pop(key, None)) and former.miss == miss:
             answer = former.answer

@@ -183,6 +183,17 @@ def test_an_empty_database_gives_fallbacks_and_sizes_out_of_range_are_refused(db
         assert header.ask([p], **changed)[0].source == "refused", changed
 
 
+def test_a_tiling_that_failed_at_some_m_is_not_given_there(db, tmp_path, coarse):
+    old, unstored = (Target(SOC, BASIC, Problem(m, 64, 64)) for m in (32, 256))
+    vectors.store(db, [Answer(old, old.stock(), "model", 1.0, None, model="older")])
+    for target in (old, unstored):
+        vectors.store_crash(db, target, best_tiling(MODEL, target)[0])
+    replies = exported(db, tmp_path)[0].ask([old.problem, unstored.problem])
+    for target, reply in zip((old, unstored), replies, strict=True):
+        assert (reply.source, reply.tiling) == ("model", lookup(db, [target]).tiling)
+        assert reply.tiling != best_tiling(MODEL, target)[0]
+
+
 def test_an_outdated_or_illegal_answer_is_predicted_again(db, tmp_path, coarse):
     old, broken = (Target(SOC, BASIC, Problem(m, 64, 64)) for m in (32, 48))
     vectors.store(

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from api.index import Index
 from db import Answer, Database, Measurement, Status, answers, calibrations, measurements
 from search_spaces import KERNELS, Problem, Target
-from tests.support.lookup_vectors import ANSWERS, SOC, store
+from tests.support.lookup_vectors import ANSWERS, SOC, store, store_crash
 from tests.support.postgres import PASSWORD
 from tests.support.processes import wait_for
 from tests.support.service import demanded, metric, serving
@@ -60,6 +60,8 @@ def test_new_results_replace_cached_ones_with_no_restart(db):
 
         store(db, [Answer(basic(512, 512, 512), predicted["tiling"], "measured", 9.0, None)])
         wait_for(lambda: ask(http, 500, 512, 512).json()["source"] == "neighbour")
+        store_crash(db, basic(500, 512, 512), predicted["tiling"])
+        wait_for(lambda: ask(http, 500, 512, 512).json()["tiling"] != predicted["tiling"])
         for time_us in (8.0, 7.0):
             store(db, [Answer(basic(500, 512, 512), ONE.tiling, "measured", time_us, None)])
             wait_for(lambda wanted=time_us: ask(http, 500, 512, 512).json()["time_us"] == wanted)
@@ -130,6 +132,19 @@ def test_lookups_go_on_while_the_database_is_down(postgres, caplog):
             store(db, [replace(ONE, time_us=1.5)])
             wait_for(lambda: ask(http, 1).json()["time_us"] == 1.5)
             wait_for(lambda: demanded(http) == {77: 1})
+
+
+def test_the_index_sees_a_failure_that_commits_after_a_later_one(db):
+    store_crash(db, basic(2), ONE.tiling)
+    with db.write() as connection:
+        connection.execute(sa.update(measurements.measurements).values(id=5))
+    index = Index(db)
+    store_crash(db, basic(3), ONE.tiling)
+    with db.write() as connection:
+        connection.execute(sa.update(measurements.measurements).filter_by(problem="3x1x1").values(id=4))
+        answers.next_revision(connection)  # As settling a measurement does.
+    index.refresh()
+    assert [len(index.failed.of(basic(m))) for m in (1, 2, 3)] == [0, 1, 1]
 
 
 def test_the_index_follows_a_database_back_to_a_backup(db):

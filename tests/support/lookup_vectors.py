@@ -2,7 +2,7 @@
 
 import json
 
-from db import Answer, answers
+from db import Answer, Measurement, Status, answers, measurements
 from search_spaces import KERNELS, Problem, Target, get_soc
 from tests.support.processes import ROOT
 
@@ -24,3 +24,10 @@ def store(db, batch=None):
     """Stores these answers, or those of the vectors."""
     with db.write() as connection:
         answers.save(connection, list(ANSWERS.values() if batch is None else batch))
+
+
+def store_crash(db, target, tiling):
+    """Under a warm L2, which must count for a cold one too."""
+    crash = Measurement(target.soc, target.kernel, target.problem, tiling, "warm", None, Status.CRASH)
+    with db.write() as connection:
+        measurements.add(connection, [crash])

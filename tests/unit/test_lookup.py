@@ -4,7 +4,7 @@ import pytest
 
 from db import Answer
 from search_spaces import KERNELS, Problem, Target, targets_for
-from tests.support.lookup_vectors import ANSWERS, SOC, VECTORS, store, target_of
+from tests.support.lookup_vectors import ANSWERS, SOC, VECTORS, store, store_crash, target_of
 from tuner.cost_model import CostModel
 from tuner.lookup import NEIGHBOUR_MARGIN, lookup
 from tuner.predictions import predicted_answer
@@ -103,6 +103,19 @@ def test_a_prediction_is_served_until_the_model_changes(db):
     assert lookup(db, [basic(64)]).tiling == TINY_TILE
     store(db, [Answer(basic(64), TINY_TILE, "model", 1.0, None, model="older")])
     assert lookup(db, [basic(64)]) == predicted_answer(MODEL, basic(64))
+
+
+def test_a_tiling_that_failed_is_given_neither_by_the_model_nor_by_a_neighbour(any_db):
+    target = replace(basic(60, 64, 64), soc=SOC.limited(4))
+    best = predicted_answer(MODEL, target).tiling
+    store(any_db, [measured(replace(basic(64, 64, 64), soc=target.soc), best)])
+    store_crash(any_db, basic(61, 64, 64), best)
+    store_crash(any_db, target, None)
+    assert lookup(any_db, [target]).tiling == best
+    store_crash(any_db, target, best)
+    answer = lookup(any_db, [target])
+    assert (answer.source, target.violations(answer.tiling)) == ("model", {})
+    assert answer.tiling != best
 
 
 def test_the_longest_side_does_not_overflow_the_query(any_db):

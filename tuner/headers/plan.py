@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from db import Answer, Database, answers, usage
+from db import Answer, Database, answers, failed_tilings, usage
+from db.failed_tilings import Failure
 from search_spaces import L2, FieldError, Kernel, Problem, Soc, Table, Target, Tiling
 from tuner.cost_model import CostModel, best_tiling
+from tuner.failed import FailedTilings
 from tuner.headers.ranges import Range, cover
 from tuner.headers.shapes import kinds, ordinary_tiling, with_m
 from tuner.headers.variants import Selection, Variant, best_launch, has_variants, pick_variants
-from tuner.predictions import Models, is_current, predicted_answer
+from tuner.predictions import Models, is_current
+from tuner.search.settle import unfailed_prediction
 
 FINE_FAMILIES = 100
 """Fine ranges take a second or two for each family, so only those with the most time at stake get them."""
@@ -77,7 +80,8 @@ def make_plan(
     with db.read() as connection:
         found = list(answers.of_soc(connection, soc, kernel=kernel.name, l2=l2))
         used = usage.of_soc(connection, soc)
-    stored = [a if _can_serve(a, model) else predicted_answer(model, a.target) for a in found]
+        failures = list(failed_tilings.read(connection, soc=soc.name, kernel=kernel.name))
+    stored = _exact_answers(model, found, failures)
     calls = [used.get(answer.target.problem.key, usage.Usage()).calls for answer in stored]
     chooser, selection = _Chooser(model), None
     if max_variants is not None and stored:
@@ -86,6 +90,18 @@ def make_plan(
         stored = [chooser.compiled(answer) for answer in stored]
     fallbacks = {kind: chooser.fallback(Target(soc, kernel, kind, l2)) for kind in kinds(kernel, soc)}
     return Plan(soc, kernel, l2, stored, _families(chooser, stored, calls, track), fallbacks, selection)
+
+
+def _exact_answers(model: CostModel, found: Sequence[Answer], failures: Sequence[Failure]) -> list[Answer]:
+    """Also for any other M at which a tiling failed, since its range might give that very tiling."""
+    failed = FailedTilings(failures)
+    targets = dict.fromkeys(answer.target for answer in found)
+    families = {with_m(target, 1).problem: target for target in targets}
+    for problem in map(Problem.from_key, sorted({failure.problem for failure in failures})):
+        if sibling := families.get(replace(problem, m=1)):
+            targets.setdefault(with_m(sibling, problem.m))
+    serving = {answer.target: answer for answer in found if _can_serve(answer, model)}
+    return [serving.get(t) or unfailed_prediction(model, t, failed.of(t)) for t in targets]
 
 
 def _can_serve(answer: Answer, model: CostModel) -> bool:
