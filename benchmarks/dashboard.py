@@ -1,7 +1,8 @@
 """The table page over 1,000 and 100,000 answers, and the problem page over few and very many tiles.
 
-The answers are made up: only their number and their spread matter here. Times are the CPU time of a whole
-request, with the service in this process.
+The answers are made up: only their number and their spread matter here. The table's times are the CPU time
+of a whole request, with the service in this process. A problem page also uses the model's process, so its
+times are by the clock.
 """
 
 import random
@@ -46,10 +47,10 @@ class Site:
     db: Database
     client: TestClient
 
-    def page_ms(self, path: str) -> float:
-        started = time.process_time()
+    def page_ms(self, path: str, clock: Callable[[], float] = time.process_time) -> float:
+        started = clock()
         self.client.get(path).raise_for_status()
-        return 1e3 * (time.process_time() - started)
+        return 1e3 * (clock() - started)
 
     def after_a_write_ms(self, rng: random.Random) -> float:
         with self.db.write() as connection:
@@ -117,7 +118,7 @@ def main() -> None:
             )
         for side in (2**12, 2**18, 2**24):
             path = f"/problem?soc={_SOC.name}&kernel=catlass.basic&shape={side}x{side}x4096"
-            (page_ms,) = _medians(partial(few.page_ms, path), repeats=3)
+            (page_ms,) = _medians(partial(few.page_ms, path, time.perf_counter), repeats=3)
             tiles.add_row(f"{side}x{side}x4096", f"{side * side // (128 * 256):,}", f"{page_ms:.0f} ms")
         rich.print(table, start_up, tiles)
 

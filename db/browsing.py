@@ -11,7 +11,7 @@ from db import measurements as measurement_rows
 from db.answers import Answer, answers
 from db.measurements import Measurement, Status, measurements
 from db.usage import Usage, usage
-from search_spaces import Problem, Soc
+from search_spaces import KERNELS, Problem, Soc
 
 Key = tuple[str, str, str, str]
 """Of an answer: SoC, problem, kernel and L2 policy."""
@@ -61,21 +61,22 @@ def with_keys(connection: sa.Connection, keys: Sequence[Key]) -> dict[Key, UsedA
 
 def of_problem(connection: sa.Connection, soc: Soc, problem: Problem, l2: str) -> list[UsedAnswer]:
     """One for each kernel, best first."""
-    query = _USED_ANSWERS.where(
-        answers.c.soc == soc.key, answers.c.problem == problem.key, answers.c.l2 == l2
-    )
+    asked = answers.c.soc == soc.key, answers.c.problem == problem.key, answers.c.l2 == l2
+    query = _USED_ANSWERS.where(*asked, answers.c.kernel.in_(KERNELS))
     return sorted(map(_used, connection.execute(query)), key=lambda used: used.answer.rank)
 
 
 def kernels_tried(connection: sa.Connection, soc: Soc, problem: Problem) -> list[str]:
     query = sa.select(measurements.c.kernel).filter_by(soc=soc.name, problem=problem.key)
-    return sorted(connection.scalars(query.distinct()))
+    return sorted(KERNELS.keys() & connection.scalars(query.distinct()))
 
 
 def latest_timings(connection: sa.Connection, limit: int) -> list[Measurement]:
     """Measurements that have a tiling and a time, newest first."""
     query = sa.select(measurements).where(
-        measurements.c.status == Status.OK, measurements.c.tiling.is_not(None)
+        measurements.c.status == Status.OK,
+        measurements.c.tiling.is_not(None),
+        measurements.c.kernel.in_(KERNELS),
     )
     rows = connection.execute(query.order_by(measurements.c.id.desc()).limit(limit))
     return [measurement_rows.from_row(row) for row in rows]

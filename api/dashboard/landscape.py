@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from api.dashboard.plots import Axis, Plane
-from search_spaces import Target, Tiling
-from search_spaces.table import Ints
-from tuner.cost_model import CostModel, shortlist
+from search_spaces import Table, Target, Tiling
+from search_spaces.table import Floats, Ints
 
 BANDS = (1.02, 1.05, 1.1, 1.25, 1.5, 2, 4)
 """Where one shade ends, as a multiple of the best time."""
+_MARGIN = 1.2
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Landscape:
         return bool(0 <= self.plane.y.percent(m) <= 100 and 0 <= self.plane.x.percent(n) <= 100)
 
 
-def landscape(model: CostModel, target: Target) -> Landscape:
-    table, times = shortlist(model, target)
+def landscape(target: Target, table: Table, times: Floats) -> Landscape:
+    """From legal tilings and their predicted times."""
     s = target.schedule(table)
     order = np.argsort(times, kind="stable")
     firsts = order[np.unique(np.column_stack([s.l0_m, s.l0_n])[order], axis=0, return_index=True)[1]]
@@ -59,12 +59,7 @@ def _spans(sizes: Ints, *, upward: bool) -> tuple[Axis, dict[int, tuple[float, f
     """A logarithmic axis on which each size reaches halfway to its neighbours."""
     values = np.unique(sizes)
     middles = np.sqrt(values[1:] * values[:-1])
-    ends = (
-        (values[0] ** 2 / middles[0], values[-1] ** 2 / middles[-1])
-        if len(middles)
-        else values * [[0.7], [1.4]]
-    )
-    edges = np.hstack([ends[0], middles, ends[1]])
+    edges = np.hstack([values[0] / _MARGIN, middles, values[-1] * _MARGIN])
     ticks = values if len(values) <= 6 else values[values & (values - 1) == 0]
     axis = Axis(edges[0], edges[-1], tuple(ticks.tolist()))
     axis = axis.upward() if upward else axis

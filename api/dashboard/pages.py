@@ -3,8 +3,9 @@
 import shlex
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
+import anyio.from_thread
 import jinja2
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
@@ -13,6 +14,7 @@ from starlette.exceptions import HTTPException
 
 from api.dashboard import formats, links
 from api.dashboard.session import form_proof
+from api.misses import Busy, Misses
 from db import Database, DatabaseError
 from search_spaces import KERNELS, SOCS, InputError
 from search_spaces.dtypes import INPUTS
@@ -20,6 +22,7 @@ from search_spaces.table import ceil_div
 from search_spaces.values import parse_int
 from tuner import wording
 
+_Result = TypeVar("_Result")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -46,6 +49,7 @@ _templates.globals |= {
 _templates.filters |= {
     "problem": wording.problem_text,
     "tiling": wording.tiling_text,
+    "knobs": wording.knobs_text,
     "us": wording.time_text,
     "duration": formats.duration,
     "span": formats.span,
@@ -58,14 +62,21 @@ _templates.filters |= {
 
 
 def render(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
-    shared = {"db_option": _db_option(request.app.state.context.db), "proof": form_proof(request)}
+    proof = form_proof(request)
+    shared = {"db_option": _db_option(request.app.state.context.db) if proof else "", "proof": proof}
     html = _templates.get_template(template).render(shared | values, query=dict(request.query_params))
     return HTMLResponse(html, status)
 
 
 def _db_option(db: Database) -> str:
-    """Makes a command that a page offers work on this database. A URL is given without its password."""
-    return f" --db {shlex.quote(db.name)}"
+    """Makes a command that a page offers work on this database. A URL would need its password."""
+    return f" --db {shlex.quote(db.name)}" if db.is_sqlite else ""
+
+
+def in_model_process(request: Request, work: Callable[[], _Result]) -> _Result:
+    """For a search by the model, which on a page's thread would hold the GIL against lookups."""
+    misses: Misses = request.app.state.lookups.misses
+    return anyio.from_thread.run(misses.compute, work)
 
 
 class _PageRoute(APIRoute):
@@ -79,6 +90,10 @@ class _PageRoute(APIRoute):
             except InputError as error:
                 response = render(request, "error.html", 422, message=str(error))
             except DatabaseError as error:
+                # Its text says where the database is.
+                reason = str(error) if form_proof(request) else "The database failed. Sign in to see why."
+                response = render(request, "error.html", 503, message=reason)
+            except Busy as error:
                 response = render(request, "error.html", 503, message=str(error))
             except HTTPException as error:
                 response = render(request, "error.html", error.status_code, message=error.detail)

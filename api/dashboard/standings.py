@@ -1,7 +1,8 @@
 """Every stored answer as a row of numbers in memory, so that a page over 100,000 of them scans no table."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from db import Database, browsing
 from db.answers import TIERS
-from search_spaces import KERNELS, Problem
+from search_spaces import KERNELS, InputError, Problem, get_kernel
 from search_spaces.soc import soc_from_key
 from search_spaces.table import Bools, Ints
 
@@ -75,7 +76,7 @@ class Follower:
         with self._lock, self._db.read() as connection:
             batches, revision = [], self._revision
             for rows in browsing.changed_since(connection, self._revision):
-                batches.append(np.array([self._numbers(row) for row in rows], _ROW))
+                batches.append(np.array(list(self._readable(rows)), _ROW))
                 revision = max(revision, *(row.revision for row in rows))
             if batches:
                 columns = _merged(self._standings.columns, _columns(np.concatenate(batches)))
@@ -83,20 +84,23 @@ class Follower:
                 self._revision = revision
             return self._standings
 
+    def _readable(self, rows: Iterable[Sequence[Any]]) -> Iterator[tuple[float, ...]]:
+        """A later release that shares the database can store kernels, SoCs and types unknown here."""
+        for row in rows:
+            with suppress(InputError):
+                yield self._numbers(row)
+
     def _numbers(self, row: Sequence[Any]) -> tuple[float, ...]:
         soc_key, key, kernel, l2, m, n, k, active_groups, source, stale, time_us, stock_us, calls, _ = row
         variant = key.removeprefix(f"{m}x{n}x{k}")
         soc, problem = _soc(soc_key), Problem(m, n, k, active_groups=active_groups, **_fields(variant))
-        contest = hash((soc_key, key, l2))
+        contest, words = hash((soc_key, key, l2)), (soc_key, l2, problem.dtype, variant)
         return (
             hash((contest, kernel)),
             contest,
-            *[
-                self._codes.setdefault(word, len(self._codes))
-                for word in (soc_key, l2, problem.dtype, variant)
-            ],
+            *[self._codes.setdefault(word, len(self._codes)) for word in words],
             *(m, n, k),
-            KERNEL_NAMES.index(kernel),
+            KERNEL_NAMES.index(get_kernel(kernel).name),
             TIERS.index("stale" if stale else source),
             *(time_us, stock_us or 0.0, calls, soc.peak_us(problem), soc.memory_us(problem)),
         )

@@ -64,21 +64,10 @@ def tile_map(s: Schedule) -> TileMap:
     scale = min(_WIDTH / (columns * task_n), _HEIGHT / (rows * task_m), _THICKEST / max(task_m, task_n))
     xs = _edges(s.problem.n / task_n, columns, max(scale * task_n, min(_THINNEST, _WIDTH / columns)))
     ys = _edges(s.problem.m / task_m, rows, max(scale * task_m, min(_THINNEST, _HEIGHT / rows)))
-    drawn = [
-        Tile(
-            r,
-            c,
-            place,
-            core if place < shared_from else None,
-            xs[c],
-            ys[r],
-            xs[c + 1] - xs[c],
-            ys[r + 1] - ys[r],
-        )
-        for place, r, c, core in sorted(
-            zip(places, row.tolist(), column.tolist(), dealt_to(cores), strict=True)
-        )
-    ]
+    drawn = []
+    for place, r, c, core in sorted(zip(places, row.tolist(), column.tolist(), dealt_to(cores), strict=True)):
+        box = xs[c], ys[r], xs[c + 1] - xs[c], ys[r + 1] - ys[r]
+        drawn.append(Tile(r, c, place, core if place < shared_from else None, *box))
     return TileMap(drawn, rows, columns, xs[-1], ys[-1])
 
 

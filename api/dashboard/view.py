@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from api.dashboard.links import parse_soc
 from api.dashboard.standings import KERNEL_NAMES, Standings
 from db.answers import TIERS
+from db.browsing import Key
 from search_spaces import FieldError, kernels_named
 from search_spaces.problem import CHOICES
 from search_spaces.table import Bools, Floats, Ints
@@ -92,7 +93,7 @@ class Selection:
         """Whether it spans SoCs or L2 policies, and so can hold a problem more than once."""
         return len(self) > 0 and any(np.ptp(self[column]) for column in ("soc", "l2"))
 
-    def keys(self, positions: Ints) -> list[tuple[str, str, str, str]]:
+    def keys(self, positions: Ints) -> list[Key]:
         return self._standings.keys(self._rows[positions])
 
     def ordered(self, sort: str, start: int, stop: int) -> Ints:
@@ -132,6 +133,13 @@ _SORT_KEYS: dict[str, Callable[[Selection], NDArray[Any]]] = {
     "calls": lambda s: s["calls"],
     "total": lambda s: s.total_us,
 }
+
+
+def _parse_sort(text: str) -> str:
+    key = parse_choice("sort", text.removeprefix("-"), {name: name for name in _SORT_KEYS})
+    return f"-{key}" if text.startswith("-") else key
+
+
 _PARSERS: dict[str, Callable[[str], str]] = {
     "soc": lambda text: parse_soc(text).key,
     "kernel": str.lower,
@@ -139,10 +147,7 @@ _PARSERS: dict[str, Callable[[str], str]] = {
     "shape": str,
     "source": lambda text: parse_choice("source", text, {name: name for name in SOURCES}),
     "l2": parse_l2,
-    "sort": lambda text: (
-        "-" * text.startswith("-")
-        + parse_choice("sort", text.removeprefix("-"), {name: name for name in _SORT_KEYS})
-    ),
+    "sort": _parse_sort,
 }
 
 

@@ -66,6 +66,7 @@ def test_from_a_profile_to_an_export(browser, cli, shared):
         assert "151936" in snapshot.value.path().read_text()
 
         page.keyboard.press("Escape")
+        expect(page.get_by_text("Export", exact=True)).to_be_focused()
         rows.first.get_by_role("link").click()
         expect(page.locator("h1")).to_contain_text("151936")
         expect(page.locator("#summary")).to_contain_text("predicted")
@@ -102,8 +103,12 @@ def test_what_if_answers_as_knobs_change_and_its_native_form_copies(browser, fil
         assert page.evaluate("navigator.clipboard.readText()") == page.locator("#native pre").inner_text()
 
 
-def test_no_page_overflows_a_phone(browser, filled):
+def test_a_phone_shows_the_tiling_and_no_page_overflows_it(browser, filled):
     with watched_page(browser, filled, viewport={"width": 375, "height": 700}, color_scheme="dark") as page:
         for path in (f"/signin?token={TOKEN}", f"/problem?{PROBLEM}", "/what-if", "/campaigns", "/model"):
             page.goto(path)
             assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
+        page.goto("/")
+        tiling = page.locator("#tilings .tiling").first
+        tiling.scroll_into_view_if_needed()
+        expect(tiling).to_be_in_viewport(ratio=1)

@@ -7,13 +7,14 @@ from dataclasses import replace
 from pkgutil import iter_modules
 
 import pytest
+import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
 from api.app import create_app
 from api.dashboard.links import problem_url, what_if_url
 from api.dashboard.routes.exports import FORMATS
-from db import Measurement, Status, demand, measurements
-from search_spaces import KERNELS, SOCS, Problem, Table, Target
+from db import Database, Measurement, Status, answers, demand, measurements
+from search_spaces import KERNELS, SOCS, Problem, Table, Target, get_soc
 from tests.support.dashboard import SOC, answer, store, text_of
 from tests.support.processes import TOKEN
 from tilewright.commands import export
@@ -28,6 +29,20 @@ WORKLOAD = b"m,n,k,calls\n64,128,256,3\n128,128,256,4\n"
 @pytest.fixture
 def site(db):
     with TestClient(create_app(db, TOKEN)) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def common_db(tmp_path_factory):
+    with Database(tmp_path_factory.mktemp("pages") / "tilewright.db") as db:
+        store(db, answer("1x64x64", 1, "measured"))
+        yield db
+
+
+@pytest.fixture(scope="module")
+def common(common_db):
+    """One service, and so one process for the model, for tests that other answers do not disturb."""
+    with TestClient(create_app(common_db, TOKEN)) as client:
         yield client
 
 
@@ -51,12 +66,38 @@ def add_trials(db, target, *results):
 )
 def test_an_empty_database_shows_the_command_that_fills_it(site, db, path, command):
     page = site.get(path)
-    assert re.search(f"tilewright {command} .* --db {re.escape(db.name)}", text_of(page.text))
+    assert f"tilewright {command} " in page.text
+    assert db.name not in page.text
     assert "default-src 'none'" in page.headers["content-security-policy"]
+    sign_in(site)
+    assert re.search(f"tilewright {command} .* --db {re.escape(db.name)}", text_of(site.get(path).text))
 
 
-def test_pages_stay_out_of_the_api_description(site):
-    assert not {"/", "/signin", "/campaigns", "/export"} & set(site.get("/openapi.json").json()["paths"])
+def test_why_the_database_failed_is_told_only_after_signing_in(site, db):
+    with db.write() as connection:
+        connection.execute(sa.text("DROP TABLE measurements"))
+    page = site.get("/model")
+    assert (page.status_code, db.name in page.text) == (503, False)
+    sign_in(site)
+    assert db.name in site.get("/model").text
+
+
+@pytest.mark.parametrize("later", [{"kernel": "catlass.later"}, {"soc": "Ascend999"}])
+def test_an_answer_of_a_later_release_is_passed_over(db, later):
+    store(db, answer("1x64x64", 1, "measured"), answer("2x64x64", 1, "measured"))
+    with db.write() as connection:
+        connection.execute(sa.update(answers.answers).filter_by(m=2).values(later))
+    assert "1–1 of 1" in TestClient(create_app(db, TOKEN)).get("/").text
+
+
+def test_what_if_opens_with_a_kernel_that_runs_on_the_stored_soc(site, db):
+    target = Target(get_soc("Ascend310P3"), KERNELS["ascendc.matmul"], Problem(64, 64, 64))
+    store(db, predicted_answer(CostModel(), target))
+    assert "Tiling for ascendc.matmul" in site.get("/what-if?shape=64x64x64").text
+
+
+def test_pages_stay_out_of_the_api_description(common):
+    assert not {"/", "/signin", "/campaigns", "/export"} & set(common.get("/openapi.json").json()["paths"])
 
 
 def test_every_page_works_on_both_databases(any_db):
@@ -96,50 +137,50 @@ def test_a_prediction_of_an_earlier_model_is_pointed_out(db):
 
 
 @pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
-def test_every_kernel_draws(site, kernel):
+def test_every_kernel_draws(common, kernel):
     kinds = [{}, {"groups": 4}, {"dtype": "int8", "quant": "per_token"}, {"dtype": "int8"}]
     problems = [Problem(200, 320, 512, **fields) for fields in [*kinds, {"dtype": "fp8", "quant": "mx"}]]
     target = next(Target(s, kernel, p) for s in SOCS.values() for p in problems if not kernel.refusal(p, s))
     for url in (problem_url(target), what_if_url(target, None)):
-        page = site.get(url).raise_for_status().text
+        page = common.get(url).raise_for_status().text
         assert "Tile 0 at row 0, column 0" in page
         assert "L0C" in page
 
 
 @pytest.mark.parametrize("shape", ["1x1x1", "262144x131072x64", "16777216x16777216x1"])
-def test_extreme_problems_draw_at_a_bounded_size(site, shape):
-    page = site.get(f"/problem?soc=910b3&kernel=catlass.basic&shape={shape}").raise_for_status()
+def test_extreme_problems_draw_at_a_bounded_size(common, shape):
+    page = common.get(f"/problem?soc=910b3&kernel=catlass.basic&shape={shape}").raise_for_status()
     assert "Tile 0 at row 0, column 0" in page.text
     assert len(page.content) < 1 << 20
 
 
-def test_a_problem_lists_its_failures_as_text(site, db):
+def test_a_problem_lists_its_failures_as_text(common, common_db):
     best = answer("64x128x256", 12.5, "measured")
-    store(db, best, calls=2, observed_us=30, op_type=MARKUP)
+    store(common_db, best, calls=2, observed_us=30, op_type=MARKUP)
     failure = {"status": Status.COMPILE_ERROR, "detail": MARKUP, "host": MARKUP}
-    add_trials(db, best.target, (best.tiling, None, failure), (best.tiling, 12.5, {}))
-    page = site.get(problem_url(best.target)).text
+    add_trials(common_db, best.target, (best.tiling, None, failure), (best.tiling, 12.5, {}))
+    page = common.get(problem_url(best.target)).text
     assert MARKUP not in page
     assert f"compile error {MARKUP}" in text_of(page)
     assert 'class="record"' in page
 
 
-def test_a_win_of_the_vendors_tiling_is_not_drawn(site, db):
+def test_a_win_of_the_vendors_tiling_is_not_drawn(common, common_db):
     vendor = answer("64x128x256", 9, "measured", "cann.matmul", stock_us=9)
-    store(db, vendor)
-    page = site.get(problem_url(vendor.target)).text
+    store(common_db, vendor)
+    page = common.get(problem_url(vendor.target)).text
     assert "Keep the vendor's tiling" in page
     assert "Output tiles" not in page
 
 
-def test_what_if_gives_the_prediction_or_the_broken_rules(site):
+def test_what_if_gives_the_prediction_or_the_broken_rules(common):
     stock = answer("512x512x512", 1)
     predicted_us = CostModel().predict_one(stock.target, stock.tiling)
     assert f"predicted {predicted_us:,.1f} µs" in text_of(
-        site.get(what_if_url(stock.target, stock.tiling)).text
+        common.get(what_if_url(stock.target, stock.tiling)).text
     )
     too_deep = stock.tiling | {"l1_k": 4096}
-    page = text_of(site.get(what_if_url(stock.target, too_deep)).text)
+    page = text_of(common.get(what_if_url(stock.target, too_deep)).text)
     ((name, rule),) = stock.target.violations(too_deep).items()
     assert f"{name} {rule}" in page
     assert "Native form" not in page
@@ -169,12 +210,11 @@ def test_the_model_page_gives_the_error_of_this_database(site, db):
         "/what-if?kernel=catlass.basic&l1_m=wide",
         "/what-if?kernel=catlass.quant",
         "/export?format=pdf&soc=910b3",
-        "/export?format=csv&soc=910b3",
+        "/export?format=csv&soc=910b1",
     ],
 )
-def test_bad_input_gets_a_page_that_says_why(site, db, path):
-    store(db, answer("1x64x64", 1))
-    page = site.get(path)
+def test_bad_input_gets_a_page_that_says_why(common, path):
+    page = common.get(path)
     assert page.status_code == 422
     assert 'role="alert"' in page.text
     assert MARKUP not in page.text
@@ -183,10 +223,12 @@ def test_bad_input_gets_a_page_that_says_why(site, db, path):
 def test_every_export_format_downloads(site, db):
     ours = answer("512x512x512", 10, "measured", stock_us=12)
     row = predicted_answer(CostModel(), replace(ours.target, kernel=KERNELS["cann.matmul"]))
+    store(db, answer("64x64x64", 5, "measured", "catlass.optimized"))
     store(db, ours, replace(row, source="measured", time_us=15, stock_us=20))
     add_trials(db, ours.target, (ours.tiling, 10, {}))
     add_trials(db, row.target, (row.tiling, 15, {}), (None, 20, {}))
     assert set(FORMATS) == {name.replace("_", "-") for _, name, _ in iter_modules(export.__path__)}
+    notes = {"cpp": "// Stored problems: 1 measured", "torch": "# Left to torch_npu: 64x64x64"}
     for name, chosen in FORMATS.items():
         got = site.get(f"/export?format={name}&soc=910b3&kernel=catlass.basic&l2=cold")
         assert got.headers.get("content-disposition") == f'attachment; filename="{chosen.file_name}"', (
@@ -196,6 +238,7 @@ def test_every_export_format_downloads(site, db):
             assert any(file.endswith(".json") for file in zipfile.ZipFile(io.BytesIO(got.content)).namelist())
         else:
             assert "512" in got.text
+        assert got.text.startswith(notes.get(name, ""))
 
 
 def test_sign_in_sets_a_guarded_cookie_that_is_not_the_token(site):
@@ -208,12 +251,12 @@ def test_sign_in_sets_a_guarded_cookie_that_is_not_the_token(site):
 
 
 @pytest.mark.parametrize("path", ["preview", "preview/key", "demand", "1/cancel", "1/resume"])
-def test_a_write_needs_both_the_cookie_and_the_forms_proof(site, path):
-    form = sign_in(site)
-    assert site.post(f"/campaigns/{path}").status_code == 403
-    assert site.post(f"/campaigns/{path}", data={"proof": "guess"}).status_code == 403
-    site.post("/signout", data=form)
-    assert site.post(f"/campaigns/{path}", data=form).status_code == 401
+def test_a_write_needs_both_the_cookie_and_the_forms_proof(common, path):
+    form = sign_in(common)
+    assert common.post(f"/campaigns/{path}").status_code == 403
+    assert common.post(f"/campaigns/{path}", data={"proof": "guess"}).status_code == 403
+    common.post("/signout", data=form)
+    assert common.post(f"/campaigns/{path}", data=form).status_code == 401
 
 
 def test_a_preview_starts_one_campaign_which_can_be_cancelled_and_resumed(site, db):
@@ -233,15 +276,15 @@ def test_a_preview_starts_one_campaign_which_can_be_cancelled_and_resumed(site, 
     assert site.get(f"/campaigns/{10**30}").status_code == 404
 
 
-def test_a_models_config_takes_the_forms_options(site):
+def test_a_models_config_takes_the_forms_options(common):
     sizes = {"hidden_size": 256, "intermediate_size": 1024, "num_hidden_layers": 2, "vocab_size": 6400}
     config = json.dumps(sizes | {"model_type": "llama", "num_attention_heads": 4}).encode()
-    page = upload(site, sign_in(site) | {"tp": "2", "tokens": "7, 9"}, config, "config.json")
+    page = upload(common, sign_in(common) | {"tp": "2", "tokens": "7, 9"}, config, "config.json")
     assert {"7x3200x256", "9x256x512"} <= set(text_of(page.text).split())
 
 
-def test_a_broken_upload_names_its_line(site):
-    page = upload(site, sign_in(site), b"m,n,k\n1,2,three\n", MARKUP)
+def test_a_broken_upload_names_its_line(common):
+    page = upload(common, sign_in(common), b"m,n,k\n1,2,three\n", MARKUP)
     assert page.status_code == 422
     assert MARKUP not in page.text
     assert "line 2, column k" in page.text

@@ -15,7 +15,7 @@ from api.context import AppContext
 from api.dashboard.links import parse_soc
 from api.dashboard.pages import page_router
 from api.misses import in_background
-from search_spaces import InputError
+from search_spaces import KERNELS, InputError
 from search_spaces.target import parse_l2
 from search_spaces.values import parse_choice
 from tuner.exports import cann_bank, cpp, csv, snapshot, torch
@@ -32,40 +32,47 @@ class Format:
     file_name: str
     export: Callable[..., Report]
     options: tuple[str, ...] = ()
+    comment: str = ""
+    """What starts a comment in the file, for the report's notes."""
 
 
 FORMATS = {
     "snapshot": Format("Snapshot for the Python client", "snapshot.json", snapshot.export),
-    "cpp": Format("C++ header for one kernel", "tilewright_tilings.h", cpp.export, ("kernel", "l2")),
+    "cpp": Format("C++ header for one kernel", "tilewright_tilings.h", cpp.export, ("kernel", "l2"), "//"),
     "cann-bank": Format("CANN bank, zipped", "cann-bank.zip", cann_bank.export, ("l2",)),
-    "torch": Format("PyTorch module", "tuned_matmul.py", torch.export, ("l2",)),
+    "torch": Format("PyTorch module", "tuned_matmul.py", torch.export, ("l2",), "#"),
     "csv": Format("Measurements as CSV", "measurements.csv", csv.export),
 }
+HEADER_KERNELS = [name for name, kernel in KERNELS.items() if not cpp.refusal(kernel)]
 _PARSERS: dict[str, Callable[[str], str]] = {"kernel": str, "l2": parse_l2}
 
 
 @router.get("/export")
 def download(request: Request, context: AppContext) -> Response:
     query = request.query_params
-    chosen = FORMATS[
-        parse_choice("format", query.get("format", ""), {n.replace("-", "_"): n for n in FORMATS})
-    ]
+    spellings = {name.replace("-", "_"): name for name in FORMATS}
+    chosen = FORMATS[parse_choice("format", query.get("format", ""), spellings)]
     soc = parse_soc(query.get("soc", ""))
     options = {name: _PARSERS[name](query[name]) for name in chosen.options if query.get(name)}
     with _one_at_a_time, TemporaryDirectory(prefix="tilewright-") as folder:
         path = Path(folder, chosen.file_name.removesuffix(".zip"))
+        export = partial(chosen.export, context.db, soc, path, **options)
         # An export can run the model for many seconds, which in this process would hold up lookups.
         with process_pool(1) as pool:
-            report = pool.submit(
-                in_background, partial(chosen.export, context.db, soc, path, **options)
-            ).result()
+            report = pool.submit(in_background, export).result()
         if not report.rows:
             raise InputError("\n".join([f"There is nothing to export for {soc.key}.", *report.notes]))
-        content = _zipped(report, Path(folder)) if path.is_dir() else path.read_bytes()
+        content = _zipped(report, Path(folder)) if path.is_dir() else _annotated(report, chosen.comment)
     disposition = f'attachment; filename="{chosen.file_name}"'
     return Response(
         content, media_type="application/octet-stream", headers={"Content-Disposition": disposition}
     )
+
+
+def _annotated(report: Report, comment: str) -> bytes:
+    """The report's one file, under its notes."""
+    lines = "\n".join(report.notes).splitlines() if comment else []
+    return "".join(f"{comment} {line}\n" for line in lines).encode() + report.paths[0].read_bytes()
 
 
 def _zipped(report: Report, root: Path) -> bytes:

@@ -17,7 +17,7 @@ from search_spaces.registry import DEFAULT_FAMILY
 from search_spaces.target import parse_l2
 from search_spaces.values import parse_int, parse_positive
 from tuner import campaigns
-from tuner.campaigns.pools import RUNNERS
+from tuner.runners.choice import RUNNERS
 from tuner.workloads import Workload, WorkloadOptions, plan, read_upload
 
 router = page_router()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from fastapi import Request, Response
@@ -10,10 +11,11 @@ from api.context import AppContext
 from api.dashboard.anatomy import anatomy
 from api.dashboard.landscape import BANDS, landscape
 from api.dashboard.links import parse_targets
-from api.dashboard.pages import Paging, page_router, render
+from api.dashboard.pages import Paging, in_model_process, page_router, render
 from api.dashboard.plots import Axis, Plane
 from db import Measurement, browsing, measurements
 from search_spaces import KERNELS
+from tuner.cost_model import shortlist
 from tuner.lookup import lookup
 from tuner.predictions import Models
 
@@ -41,6 +43,7 @@ def problem(request: Request, context: AppContext) -> Response:
         tried = browsing.kernels_tried(connection, target.soc, target.problem)
         trials = measurements.of_target(connection, target)
     answered = {rival.answer.target.kernel.name for rival in rivals}
+    candidates, times_us = in_model_process(request, partial(shortlist, model, target))
     paging = Paging.parse(request.query_params, _PAGE_TRIALS, len(trials))
     return render(
         request,
@@ -51,7 +54,7 @@ def problem(request: Request, context: AppContext) -> Response:
         unanswered=[replace(target, kernel=KERNELS[name]) for name in tried if name not in answered],
         best=anatomy(model, target, answer.tiling),
         stock=anatomy(model, target, target.stock()),
-        landscape=landscape(model, target),
+        landscape=landscape(target, candidates, times_us),
         bands=BANDS,
         trials=trials[paging.start : paging.stop],
         failures=sum(trial.time_us is None for trial in trials),

@@ -12,11 +12,9 @@ router = page_router()
 
 @router.get("/signin")
 def by_link(request: Request, context: AppContext, token: str | None = None) -> Response:
-    return (
-        render(request, "signin.html", refused=False)
-        if token is None
-        else _admit(request, context, token, "/")
-    )
+    if token is None:
+        return render(request, "signin.html", refused=False)
+    return _admit(request, context, token, "/")
 
 
 @router.post("/signin")

@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 from api.context import AppContext
 from api.dashboard.pages import Paging, page_router, render
 from api.dashboard.roofline import roofline
-from api.dashboard.routes.exports import FORMATS
+from api.dashboard.routes.exports import FORMATS, HEADER_KERNELS
 from api.dashboard.standings import Standings
 from api.dashboard.view import SOURCES, Selection, View
 from db import Database, browsing
@@ -37,7 +37,7 @@ def table(request: Request, context: AppContext) -> Response:
     standings: Standings = request.app.state.follower.current()
     if not standings:
         return render(request, "welcome.html")
-    choices: dict[str, Any] = {"socs": standings.socs, "sources": SOURCES, "formats": FORMATS}
+    choices: dict[str, Any] = {"socs": standings.socs, "sources": SOURCES}
     try:
         view = View.parse(request.query_params)
         selection = Selection(standings, view)
@@ -62,6 +62,8 @@ def table(request: Request, context: AppContext) -> Response:
         totals=selection.totals(),
         is_mixed=selection.is_mixed,
         roofline=roofline(selection, rows) if rows else None,
+        formats=FORMATS,
+        header_kernels=HEADER_KERNELS,
         **choices,
     )
 

@@ -15,11 +15,15 @@ async function fetchPage(url) {
 // Keeps the focus, and the place in tables that are scrolled sideways.
 function replace(part, fresh) {
   if (part.innerHTML === fresh.innerHTML) return;
-  const focused = part.contains(document.activeElement) && document.activeElement.id;
+  const focused = document.activeElement;
+  const controls = () => [...part.querySelectorAll("a, button, input, summary, pre")];
+  const place = controls().indexOf(focused);
   const offsets = [...part.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
   part.replaceChildren(...fresh.childNodes);
   part.querySelectorAll(".scroll").forEach((box, index) => (box.scrollLeft = offsets[index] ?? 0));
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  if (place < 0) return;
+  // By id where there is one, so that a new campaign does not move the focus to another's Cancel.
+  (focused.id ? document.getElementById(focused.id) : controls()[place])?.focus({ preventScroll: true });
 }
 
 let latestUrl;
@@ -92,8 +96,11 @@ const KEYS = {
 document.addEventListener("keydown", (event) => {
   const typing = event.target.matches("input, select");
   if (event.key === "Escape") {
-    for (const menu of all(".menu[open]")) menu.open = false;
     if (typing) event.target.blur();
+    for (const menu of all(".menu[open]")) {
+      menu.open = false;
+      menu.querySelector("summary").focus();
+    }
   } else if (event.key === "Enter" && event.target.matches("[data-live] input")) {
     event.target.form.requestSubmit();
     event.preventDefault();
