@@ -19,6 +19,10 @@ def json_response(content: object, status: int = 200, headers: Mapping[str, str]
     return Response(json.dumps(content, separators=(",", ":")), status, headers, "application/json")
 
 
+def busy_response(error: Busy) -> Response:
+    return json_response({"detail": str(error)}, 429, _RETRY)
+
+
 def install(app: FastAPI) -> None:
     @app.exception_handler(InputError)
     async def bad_input(request: Request, error: InputError) -> Response:
@@ -36,7 +40,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(Busy)
     async def busy(request: Request, error: Busy) -> Response:
-        return json_response({"detail": str(error)}, 429, _RETRY)
+        return busy_response(error)
 
     @app.exception_handler(DatabaseError)
     async def database_down(request: Request, error: DatabaseError) -> Response:

@@ -1,4 +1,4 @@
-"""`GET /v1/tiling` ahead of the router, for questions whose answer is in memory.
+"""`GET /v1/tiling` ahead of the router, for an answer that is in memory, and for a 429.
 
 Routing and dependencies cost more than the lookup itself. Anything else goes on to the route.
 """
@@ -8,7 +8,9 @@ from typing import NamedTuple
 from pydantic_core import to_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from api.errors import busy_response
 from api.lookups import Lookups
+from api.misses import Busy
 from api.question import Question
 from db import Answer
 from search_spaces import InputError
@@ -31,7 +33,10 @@ class Hits:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         asks = scope["type"] == "http" and scope["path"] == "/v1/tiling" and scope["method"] == "GET"
-        reply = self._reply(scope["query_string"]) if asks else None
+        try:
+            reply = self._reply(scope["query_string"]) if asks else None
+        except Busy as error:
+            return await busy_response(error)(scope, receive, send)
         if reply is None:
             return await self._app(scope, receive, send)
         self._lookups.count(reply.question, reply.answer)
@@ -47,6 +52,7 @@ class Hits:
         try:
             question = Question.from_query(query)
             if (answer := self._lookups.ready(question)) is None:
+                self._lookups.refuse_if_full(question)
                 return None
             reply = _Reply(question, answer, to_json(answer.to_json(native=question.native)))
         except InputError:

@@ -1,4 +1,4 @@
-"""The stored answers, the failed tilings and the fitted models, in memory and kept in step with the database."""
+"""Stored answers, failed tilings and fitted models, in memory and kept in step with the database."""
 
 from db import Database, DatabaseError, answer_rows, failed_tilings
 from tuner.failed import FailedTilings

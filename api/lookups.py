@@ -49,6 +49,14 @@ class Lookups:
         self.count(question, answer, calls)
         return answer
 
+    def refuse_if_full(self, question: Question) -> None:
+        """Raises `Busy`, and counts the question, where `answer` would find no room in the queue."""
+        try:
+            self.misses.refuse_if_full(question)
+        except Busy:
+            self.count(question, None)
+            raise
+
     def count(self, question: Question, answer: Answer | None, calls: int = 1) -> None:
         self.metrics.lookups[answer.source if answer else "busy"].inc()
         self.tally.count(question, answer, calls)

@@ -51,13 +51,16 @@ class Misses:
         self.cache.move_to_end(key)
         return solved.answer
 
+    def refuse_if_full(self, question: Question) -> None:
+        if len(self.queue) >= self._settings.miss_queue and _key(question) not in self.queue:
+            raise Busy(f"{len(self.queue)} problems are waiting for the model: try again shortly")
+
     async def answer(self, question: Question) -> Answer:
         """Identical questions share one computation, which a caller that leaves does not cancel."""
         key = _key(question)
+        self.refuse_if_full(question)
         if key not in self.queue:
             self._refuse_if_closed()
-            if len(self.queue) >= self._settings.miss_queue:
-                raise Busy(f"{len(self.queue)} problems are waiting for the model: try again shortly")
             self.queue[key] = asyncio.create_task(self._solve(question))
             self.queue[key].add_done_callback(lambda _: self.queue.pop(key))
         return await asyncio.shield(self.queue[key])

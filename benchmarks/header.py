@@ -70,6 +70,7 @@ def speed_rows(folder: Path, tuned: Sequence[Answer]) -> list[tuple[str, str, st
 
 
 def quality_rows(folder: Path, tuned: Sequence[Answer]) -> list[tuple[str, str, str]]:
+    """Half of the Ms are even on a log scale and half on a linear one, where the losses are larger."""
     program, export_s = build(folder, tuned)
     random = np.random.default_rng(0)
     targets = [
@@ -77,6 +78,12 @@ def quality_rows(folder: Path, tuned: Sequence[Answer]) -> list[tuple[str, str, 
         for answer in tuned[:: len(TUNED_MS)]
         for m in np.exp(random.uniform(np.log(2), np.log(LARGEST_M), UNSTORED_PER_LAYER))
         if int(m) not in TUNED_MS
+    ]
+    targets += [
+        with_m(answer.target, int(m))
+        for answer in tuned[:: len(TUNED_MS)]
+        for m in random.integers(17, LARGEST_M // 4, UNSTORED_PER_LAYER)
+        if m not in TUNED_MS
     ]
     tilings = (dict(zip(KERNEL.knob_names, map(int, row), strict=True)) for row in ask(program, targets))
     losses = [
@@ -86,6 +93,7 @@ def quality_rows(folder: Path, tuned: Sequence[Answer]) -> list[tuple[str, str, 
     return [
         (f"Predicted loss at {len(losses)} unstored Ms, mean", f"{np.mean(losses):.2%}", "under 2%"),
         ("The same, 95th percentile and worst", f"{np.quantile(losses, 0.95):.2%}, {max(losses):.2%}", ""),
+        ("The share that loses over 2%", f"{np.mean(np.array(losses) > 0.02):.0%}", ""),
         ("Export time for each N and K", f"{export_s / len(LAYERS):.1f} s", ""),
     ]
 

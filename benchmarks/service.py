@@ -19,8 +19,9 @@ import httpx
 from rich.console import Console
 from rich.table import Table
 
+from api.settings import Settings
 from benchmarks.service_load import Server, finish, running
-from db import Answer, Database, answers
+from db import Answer, Database, answers, demand
 from search_spaces import KERNELS, Problem, Target, get_soc
 from tuner.cost_model import CostModel
 from tuner.lookup import lookup
@@ -33,6 +34,7 @@ SOC, BASIC, MODEL = get_soc("Ascend910B3"), KERNELS["catlass.basic"], CostModel(
 STORED, HOT, ROUNDS, SECONDS = 100_000, 1000, 5, 3
 LAYERS = ((6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336))
 MISS = "/v1/tiling?soc=Ascend910B3&kernel=catlass.basic&dtype=bf16&trans_b=true&m=%d&n=%d&k=4000"
+FULL_DB = "full.db"
 Figure = tuple[str, str, str, str]
 """What, the figure, its target, and what it was made from."""
 
@@ -103,12 +105,23 @@ def tail_under_misses(service: Server, stored: Sequence[Answer]) -> Figure:
 
 
 def flood(service: Server, count: int) -> Figure:
+    """Most of a flood gets a 429, so slower misses follow it until the cache is full."""
+    settings = Settings.from_environment()
     sent, refused, peak_mb, first = 0, 0, 0.0, 0
-    while sent < count:
-        load = finish(service.start_misses(MISS, first, 96, 10))
+    while sent < count or service.gauge("miss_cache") < settings.miss_cache:
+        connections = settings.miss_queue + 32 if sent < count else min(8, settings.miss_queue)
+        load = finish(service.start_misses(MISS, first, connections, 10))
+        if load.requests == load.failures:
+            sys.exit("the service answered no miss for ten seconds")
         sent, refused, first = sent + load.requests, refused + load.failures, first + load.requests + 100
         peak_mb = max(peak_mb, service.memory_mb())
-    detail = f"{sent - refused:,} answered, {refused:,} got 429"
+    with Database(service.folder / FULL_DB) as db, db.read() as connection:
+        wanted = len(demand.most_at_stake(connection, limit=sent))
+    detail = (
+        f"{sent - refused:,} answered, {refused:,} got 429; "
+        f"cache {service.gauge('miss_cache'):,.0f} of {settings.miss_cache:,}; "
+        f"demand {wanted:,} of {demand.MAX_ROWS:,}"
+    )
     return f"Memory through {sent:,} distinct misses", f"{peak_mb:.0f} MB", "under 400 MB", detail
 
 
@@ -160,7 +173,7 @@ def unstored_loss(db: Database) -> Figure:
 
 
 def figures(folder: Path, misses: int) -> Iterator[Figure]:
-    with Database(folder / "full.db") as db:
+    with Database(folder / FULL_DB) as db:
         stored = fill(db)
     with running(folder, ["tilewright", "serve", "--port", "0", "--json", "--db", db.name]) as service:
         httpx.get(service.url + MISS % (5000, 5000), timeout=120, trust_env=False).raise_for_status()

@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx
 from fastapi import FastAPI, Response
+from prometheus_client.parser import text_string_to_metric_families
 
 from api import server
 
@@ -79,6 +81,11 @@ class Server:
         return subprocess.Popen(
             ["wrk", *options, self.url, "--", *map(str, arguments)], stdout=subprocess.PIPE, text=True
         )
+
+    def gauge(self, name: str) -> float:
+        text = httpx.get(f"{self.url}/metrics", timeout=60, trust_env=False).text
+        families = {family.name: family for family in text_string_to_metric_families(text)}
+        return families[f"tilewright_{name}"].samples[0].value
 
     def memory_mb(self) -> float:
         """Resident, with its child processes. Pages that they share count once for each."""

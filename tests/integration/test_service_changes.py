@@ -107,6 +107,7 @@ def test_hits_go_on_and_misses_are_bounded_while_the_model_is_busy(db):
             assert ask(http, 1).json() == ONE.to_json()
         assert [reply.result().status_code for reply in waiting] == [200] * 3
         assert metric(http, "miss_cache") == 2
+        assert metric(http, "lookups_total", outcome="busy") == 2
         wait_for(lambda: 300 in demanded(http))
 
         worker.kill()

@@ -16,7 +16,7 @@ from tuner.predictions import Models, is_current
 from tuner.search.settle import unfailed_prediction
 
 FINE_FAMILIES = 100
-"""Fine ranges take a second or two for each family, so only those with the most time at stake get them."""
+"""Fine ranges take a few seconds for each family, so only those with the most time at stake get them."""
 
 Track = Callable[[Sequence[Target]], Iterable[Target]]
 

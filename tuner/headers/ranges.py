@@ -16,7 +16,8 @@ MAX_LOSS = 0.02
 _LAST_SAMPLE = 65536
 """Beyond it there are so many waves that the best tiling hardly changes."""
 _FINEST_SEARCH = 1.08
-_GRID_RATIO = 1.025
+_GRID_RATIO = 1.008
+"""Task counts step only after a multiple of 16. This meets each one up to 2,000, and a share beyond."""
 
 Search = Callable[[Target], Tiling]
 
