@@ -10,34 +10,37 @@ from rich.table import Table
 
 from tilewright.output import console, note, print_table
 from tuner.campaigns import CampaignStatus, WorkerStatus
+from tuner.wording import counted
+
+_CAMPAIGN_HEADER = (
+    "Id",
+    "Name",
+    "SoC",
+    "Runner",
+    "State",
+    ">Done",
+    ">Measured",
+    ">Failed",
+    ">Trials",
+    ">Left",
+)
+_WORKER_HEADER = ("Worker", "SoC", "Runner", ">Device", "State", ">Heartbeat", "Problem")
 
 
 def print_status(found: Sequence[CampaignStatus], workers: Sequence[WorkerStatus]) -> None:
     if found:
-        header = (
-            "id",
-            "name",
-            "soc",
-            "runner",
-            "state",
-            ">done",
-            ">measured",
-            ">failed",
-            ">trials",
-            ">time left",
-        )
-        print_table(header, map(_campaign_row, found))
+        print_table(_CAMPAIGN_HEADER, map(_campaign_row, found), below=("Name", "SoC", "Runner"))
     else:
         print("No campaigns yet. Start one with `tilewright campaign start WORKLOAD --soc SOC`.")
     if workers:
         print()
-        header_of_workers = ("worker", "soc", "runner", ">device", "state", ">last heartbeat", "problem")
-        print_table(header_of_workers, map(_worker_row, workers))
+        print_table(_WORKER_HEADER, map(_worker_row, workers), below=("Problem",))
     for item in found:
         for failure in item.failures:
             print(f"Campaign {item.id} failed on {failure.problem}: {failure.reason}")
         if item.out_of_time:
-            print(f"Campaign {item.id} ran out of time on {item.out_of_time} problems; `resume` goes on.")
+            late = counted(item.out_of_time, "problem")
+            print(f"Campaign {item.id} ran out of time on {late}; `resume` goes on.")
         if waiting := waiting_text(item):
             note(waiting)
 

@@ -25,9 +25,7 @@ OutputPath = Annotated[Path, Option("--output", "-o", help="Where to write.")]
 Shape = Annotated[str, Argument(metavar="MxNxK")]
 Sources = Annotated[
     list[str],
-    Argument(
-        metavar="WORKLOAD", help="MxNxK, a CSV of problems, a profile or its folder, or a config.json."
-    ),
+    Argument(metavar="WORKLOAD", help="MxNxK, a CSV of problems, a profile or its folder, or a config.json."),
 ]
 Trials = Annotated[int, Option("--budget", min=1, max=100_000, help="Measurements for each problem.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="The same seed gives the same search.")]

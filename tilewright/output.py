@@ -11,6 +11,7 @@ from rich.console import Console
 
 from tilewright.layout import Column, table_lines, wrapped
 from tuner.exports.output import Report
+from tuner.wording import counted
 
 _PIPE_WIDTH = 400
 
@@ -57,7 +58,7 @@ def print_report(report: Report, as_json: bool) -> None:
     if as_json:
         emit({"paths": [str(path) for path in report.paths], "rows": report.rows, "notes": report.notes})
     else:
-        print(f"Wrote {report.rows} rows to {', '.join(map(str, report.paths)) or 'no file'}.")
+        print(f"Wrote {counted(report.rows, 'row')} to {', '.join(map(str, report.paths)) or 'no file'}.")
 
 
 def _room(stream: TextIO) -> int:

@@ -36,7 +36,7 @@ def test_a_worker_with_no_npu_serves_what_it_may_and_stops_cleanly(cli, db):
         "m,n,k,dtype,calls\n64,64,64,,1\n512,512,512,,70\n64,64,64,fp4,2\n"
     )
     started = cli("campaign", "start", "layers.csv", "--soc", "910b3", "--kernel", "catlass.basic")
-    assert started.stdout == "Campaign 1 is queued: 0 of 2 problems done on Ascend910B3.\n"
+    assert started.stdout == "Campaign 1 is queued: 0 of 2 done on Ascend910B3.\n"
     assert "skipped 64x64x64 fp4" in started.stderr and "waits for a worker" in started.stderr
     [measuring] = here(db, "start 96x96x96 --soc 910b3 --runner npu")
     [other_chip] = here(db, "start 96x96x96 --soc 910b4 --wall-time 8h")

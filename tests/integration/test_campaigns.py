@@ -166,7 +166,7 @@ def test_demand_becomes_a_campaign_for_each_soc_kernel_and_policy(db):
     done = CliRunner().invoke(
         build_app(), ["campaign", "start", "--from-demand", "--soc=910b4", "--db", db.name]
     )
-    assert done.stdout == "Campaign 4 is queued: 0 of 1 problems done on Ascend910B4.\n"
+    assert done.stdout == "Campaign 4 is queued: 0 of 1 done on Ascend910B4.\n"
 
 
 def test_too_many_problems_or_none_are_refused_and_nothing_is_stored(db):

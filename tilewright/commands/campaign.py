@@ -141,7 +141,7 @@ def _report(item: CampaignStatus, as_json: bool) -> None:
     if as_json:
         emit(asdict(item))
     else:
-        print(f"Campaign {item.id} is {item.state}: {item.done} of {item.total} problems done on {item.soc}.")
+        print(f"Campaign {item.id} is {item.state}: {item.done} of {item.total} done on {item.soc}.")
 
 
 def _label(sources: list[str]) -> str:

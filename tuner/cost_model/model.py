@@ -14,7 +14,7 @@ from tuner.cost_model.timing import Timing, timing
 from tuner.cost_model.work import count_work
 
 FORM = 1
-"""Raised whenever the terms, the schedules or the candidates change, so that stored answers are redone."""
+"""Raised when parameters, terms, schedules or candidates change: stored predictions and fits then lapse."""
 _CHUNK = 2048
 """Rows scored at once: few enough for the working arrays to stay in the host's cache."""
 
