@@ -63,7 +63,8 @@ def _overlapped(*terms: Floats) -> Floats:
 def _misses(w: Work, q: Parameters, touched_bytes: Floats) -> Floats:
     """The share of a block that has left L2 by the time that so much else has been touched."""
     room = np.square(q.usable_l2 * w.chip.l2_bytes / touched_bytes)
-    return 1 / (1 + room * room * room)
+    share: Floats = 1 / (1 + room * room * room)
+    return share
 
 
 def _fetches(w: Work, q: Parameters) -> Floats:

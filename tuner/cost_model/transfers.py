@@ -148,7 +148,8 @@ def count_stores(s: Schedule, shapes: TaskShapes) -> Stores:
 def count_passes(s: Schedule, soc: Soc, shapes: TaskShapes, loads: Loads) -> Passes:
     p, (rows, columns) = s.problem, shapes.sides[:, 0]
     outputs = float(p.batch * p.m * p.n)
-    accumulators, tile = outputs * ACCUMULATOR_BYTES * s.split_k, rows * columns * ACCUMULATOR_BYTES
+    accumulators = s.split_k.astype(np.float64) * (outputs * ACCUMULATOR_BYTES)
+    tile = rows * columns * ACCUMULATOR_BYTES
     wave = tile * shapes.active_cores
     slices = s.split_k * 1.0
     if (streamed := s.split == Split.STREAM).any():
