@@ -9,6 +9,8 @@ WHEELHOUSE ?= wheelhouse
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet
 PINNED := --constraint constraints.txt
+# The tests start hundreds of processes, and each would otherwise compile its imports again.
+KEEP_BYTECODE := env -u PYTHONDONTWRITEBYTECODE
 PLATFORMS := $(foreach tag,2014 _2_17 _2_24 _2_26 _2_27 _2_28,--platform manylinux$(tag)_$(ARCH))
 
 .PHONY: install demo test lint wheelhouse
@@ -20,7 +22,7 @@ demo: .venv/installed
 	$(BIN)/tilewright serve
 
 test: .venv/installed-$(EXTRAS)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(KEEP_BYTECODE) $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-$(EXTRAS)
 	$(BIN)/ruff check .
@@ -33,12 +35,14 @@ wheelhouse: .venv/installed
 	$(PIP) download $(PINNED) --only-binary :all: $(PLATFORMS) --python-version $(PYTHON_VERSION) \
 		--dest "$(WHEELHOUSE)" '.[postgres]'
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Tilewright needs Python 3.11 or later")'
 	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(PIP) install $(PINNED) --editable .
 	@touch $@
 
-.venv/installed-%: .venv/installed
-	$(PIP) install $(PINNED) --editable '.[$*]'
+.venv/installed-%: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	$(PIP) install $(PINNED) --no-compile --editable '.[$*]'
 	@touch $@

@@ -1,6 +1,7 @@
 """How faults reach a caller: as JSON, with the status that says whose fault it is."""
 
 import json
+import logging
 from collections.abc import Mapping
 
 from fastapi import FastAPI, Request, Response
@@ -44,4 +45,5 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(DatabaseError)
     async def database_down(request: Request, error: DatabaseError) -> Response:
-        return json_response({"detail": str(error)}, 503, _RETRY)
+        logging.getLogger(__name__).warning("%s", error)
+        return json_response({"detail": "the database is out of reach: see the service's log"}, 503, _RETRY)

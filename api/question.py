@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cache, cached_property, lru_cache
-from typing import Any
 from urllib.parse import parse_qsl
 
 from search_spaces import L2, FieldError, Kernel, Problem, Soc, Target, get_soc, kernels_named, targets_for
@@ -39,8 +38,8 @@ class Question:
         shape = {axis.decode(): int(side) for axis, side in sides}
         if not len(sides) == len(shape) == 3:
             return cls.parse(_query_values(query))
-        setting, others = _parse_shapeless(_SIDE.sub(b"", query))
-        return cls._of(setting, Problem(**{**others, **shape}))
+        setting, shapeless = _parse_shapeless(_SIDE.sub(b"", query))
+        return cls._of(setting, shapeless.with_shape(**shape))
 
     @classmethod
     def _of(cls, setting: _Setting, problem: Problem) -> "Question":
@@ -78,9 +77,9 @@ def _parse_setting(values: Mapping[str, object]) -> _Setting:
 
 
 @lru_cache(128)
-def _parse_shapeless(query: bytes) -> tuple[_Setting, dict[str, Any]]:
+def _parse_shapeless(query: bytes) -> tuple[_Setting, Problem]:
     values = _query_values(query + b"&m=1&n=1&k=1")
-    return _parse_setting(values), Problem.parse(values).to_fields()
+    return _parse_setting(values), Problem.parse(values)
 
 
 def _query_values(query: bytes) -> dict[str, str]:

@@ -58,15 +58,18 @@ class Problem:
     def __post_init__(self) -> None:
         if not self.out_dtype:
             object.__setattr__(self, "out_dtype", self.default_out_dtype)
+        for name, choices in CHOICES.items():
+            if choices.get(getattr(self, name)) != getattr(self, name):
+                object.__setattr__(self, name, parse_choice(name, getattr(self, name), choices))
+        self._check_sizes()
+        if not 0 <= self.active_groups <= self.groups:
+            raise FieldError("active_groups", f"must be from 1 to groups ({self.groups})")
+
+    def _check_sizes(self) -> None:
         for name in ("m", "n", "k", "batch", "groups"):
             limit = MAX_GROUPS if name == "groups" else MAX_DIMENSION
             if not 1 <= getattr(self, name) <= limit:
                 raise FieldError(name, f"must be from 1 to {limit:,}, not {getattr(self, name)}")
-        for name, choices in CHOICES.items():
-            if choices.get(getattr(self, name)) != getattr(self, name):
-                object.__setattr__(self, name, parse_choice(name, getattr(self, name), choices))
-        if not 0 <= self.active_groups <= self.groups:
-            raise FieldError("active_groups", f"must be from 1 to groups ({self.groups})")
         largest = max(self.m * self.n, self.m * self.k, self.groups * self.k * self.n)
         if self.batch * largest > MAX_ELEMENTS:
             raise FieldError(max("mnk", key=self.__getattribute__), "no operand may exceed 2^48 elements")
@@ -98,6 +101,14 @@ class Problem:
     def from_key(cls, key: str) -> "Problem":
         shape, *pairs = key.split(",")
         return cls.from_shape(shape, dict(pair.partition("=")[::2] for pair in pairs))
+
+    def with_shape(self, m: int, n: int, k: int) -> "Problem":
+        """As `dataclasses.replace`, but quick enough for a lookup: the other fields are not checked again."""
+        other = object.__new__(Problem)
+        key = f"{m}x{n}x{k}{self.key.removeprefix(self.shape)}"
+        vars(other).update(vars(self), m=m, n=n, k=k, key=key)
+        other._check_sizes()
+        return other
 
     @cached_property
     def key(self) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 
 from db import Answer
 from db.answer_rows import Row
-from db.answers import problem_of as problem_of
+from db.answers import problem_of
 from search_spaces import L2, Kernel, Problem, Soc, Target, Tiling
 
 REACH = 4

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 """Problems: their keys, which are stored, their parsing and their limits."""
 
 import pytest
@@ -80,3 +82,11 @@ def test_operands_are_limited_so_that_no_count_overflows():
 def test_only_groups_that_have_rows_are_read():
     assert Problem(3, 16, 32, groups=8).loaded_groups == 3
     assert Problem(64, 16, 32, groups=8, active_groups=2).least_bytes == 2 * (64 * 32 + 2 * 32 * 16 + 64 * 16)
+
+
+def test_another_shape_keeps_the_other_fields_and_is_checked():
+    problem = Problem(1, 1, 1, dtype="int8", trans_b=True, groups=4, active_groups=2)
+    reshaped, built = problem.with_shape(8, 16, 32), replace(problem, m=8, n=16, k=32)
+    assert (reshaped, reshaped.key, reshaped.to_fields()) == (built, built.key, built.to_fields())
+    with pytest.raises(FieldError, match="n: must be from 1"):
+        problem.with_shape(8, 0, 32)

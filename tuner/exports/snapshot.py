@@ -7,13 +7,14 @@ from typing import Any
 
 from db import Answer, Database, answer_rows
 from db.answer_rows import Row
+from db.answers import problem_of
 from search_spaces import KERNELS, Soc, Target
 from search_spaces.problem import CHOICES
 from tuner.exports.output import Report, write_atomically
 from tuner.fallbacks import Fallbacks, fallbacks
 from tuner.outdated import outdated, renewal
 from tuner.predictions import Models
-from tuner.stored import StoredAnswers, is_current, problem_of
+from tuner.stored import StoredAnswers, is_current
 
 FORMAT = "tilewright-snapshot"
 VERSION = 1
