@@ -1,6 +1,6 @@
-from dataclasses import replace
-
 """Problems: their keys, which are stored, their parsing and their limits."""
+
+from dataclasses import replace
 
 import pytest
 
