@@ -39,12 +39,12 @@ def core_load(s: Schedule) -> CoreLoad:
 def _one_pass(s: Schedule, cores: Ints, width: int) -> Floats:
     """Tasks by kind for one batch and one slice. Every order deals equal counts, so only edges are placed."""
     grid = np.stack([s.tiles_m, s.tiles_n, s.order, s.window_m, s.window_n, cores])
-    fresh = np.concatenate([[True], (grid[:, 1:] != grid[:, :-1]).any(axis=0)])
-    grid = grid[:, fresh]
-    blocks = np.array_split(grid, ceil_div(grid.shape[1], _GRIDS_AT_ONCE), axis=1)
-    by_candidate: Floats = np.concatenate([_place_edges(block, width) for block in blocks])[
-        np.cumsum(fresh) - 1
-    ]
+    # Candidates that differ only in depth share a grid.
+    order = np.lexsort(grid)
+    fresh = np.diff(grid[:, order], prepend=0).any(axis=0)
+    blocks = np.array_split(grid[:, order[fresh]], ceil_div(int(fresh.sum()), _GRIDS_AT_ONCE), axis=1)
+    placed = np.concatenate([_place_edges(block, width) for block in blocks])
+    by_candidate: Floats = placed[(np.cumsum(fresh) - 1)[np.argsort(order)]]
     return by_candidate
 
 

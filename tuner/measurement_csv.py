@@ -59,7 +59,7 @@ def read_measurements(path: Path) -> list[Measurement]:
         with row.blamed():
             found.append(_measurement(row))
             identities.append(_typed(row.get(_IDENTITY, "")))
-            stock += _vendor_times(found[-1])
+            stock += vendor_times(found[-1])
     unique = {m.fingerprint: m for m in fingerprinted(found, identities) + stock}
     return list(unique.values())
 
@@ -78,11 +78,16 @@ def fingerprinted(batch: Sequence[Measurement], identities: Sequence[str] = ()) 
     return named
 
 
+def own_rows(batch: Sequence[Measurement]) -> list[Measurement]:
+    """Without the stock times that other rows carry as their `vendor_us`."""
+    carried = {stock.fingerprint for m in batch for stock in vendor_times(m)}
+    return [m for m in batch if m.fingerprint not in carried]
+
+
 def measurements_text(batch: Iterable[Measurement]) -> tuple[str, int]:
     """The file and its number of rows. A stock time that a row's `vendor_us` gives is not written again."""
     stored = list(batch)
-    implied = {stock.fingerprint for m in stored for stock in _vendor_times(m)}
-    rows = [{**_cells(m), **m.extra, **_identity(m)} for m in stored if m.fingerprint not in implied]
+    rows = [{**_cells(m), **m.extra, **_identity(m)} for m in own_rows(stored)]
     knobs = [name for m in stored for name in m.kernel.knob_names]
     used = {column_key(name): name for row in reversed(rows) for name in row}
     wanted = {*used, *map(column_key, ("soc", "kernel", *_ALWAYS, *knobs, "l2", "time_us"))}
@@ -129,7 +134,7 @@ def _known_columns(kernel: Kernel) -> frozenset[str]:
     return frozenset(map(column_key, ("", *_PROBLEM, *kernel.knob_names, *_RESULT, _IDENTITY)))
 
 
-def _vendor_times(m: Measurement) -> list[Measurement]:
+def vendor_times(m: Measurement) -> list[Measurement]:
     """Beside a bank row, `vendor_us` is the time without one: one measurement, though rows repeat it."""
     cells = [cell for name, cell in m.extra.items() if column_key(name) == column_key(_VENDOR)]
     if not cells or m.kernel.family != "cann":

@@ -35,3 +35,13 @@ def test_an_answer_from_the_model_imports_neither_optuna_nor_scipy(cli):
 def replayed(path):
     with Database(path) as db:
         return [row.fingerprint for row in stored_rows(db)]
+
+
+def test_a_rows_vendor_time_is_revealed_with_it_and_costs_no_trial(cli, db, shared):
+    problem = ("192x128x24576", "--soc", "910b3", "--kernel", "cann.matmul", "--l2", "warm")
+    (tuned,) = cli.json(
+        "tune", *problem, "--replay", shared / "measurements" / "cann_matmul.csv", "--budget", 4
+    )
+    assert (tuned["trials"], tuned["stock_us"]) == (4, 34.813)
+    tilings = [row.tiling for row in stored_rows(db)]
+    assert (tilings.count(None), len({str(tiling) for tiling in tilings if tiling})) == (1, 4)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from db import Measurement
 from search_spaces import Problem, Table, Target, Tiling
-from tuner.measurement_csv import read_measurements
+from tuner.measurement_csv import own_rows, read_measurements, vendor_times
 from tuner.runners.base import Runner
 
 
@@ -18,7 +18,7 @@ class ReplayRunner(Runner):
     def __init__(self, path: Path) -> None:
         self._file_name = path.name
         self._rows: dict[tuple[str, str, Problem], list[Measurement]] = defaultdict(list)
-        for row in read_measurements(path):
+        for row in own_rows(read_measurements(path)):
             self._rows[row.soc.name, row.kernel.name, row.problem].append(row)
 
     def refusal(self, target: Target) -> str | None:
@@ -37,9 +37,10 @@ class ReplayRunner(Runner):
     def measure(
         self, target: Target, tilings: Sequence[Tiling | None], best_us: float | None = None
     ) -> Iterator[Measurement]:
-        """Each tiling gives all the rows that it has in the file, which may be none."""
+        """Each tiling gives all the rows that it has in the file, which may be none, with their `vendor_us`."""
         recorded = self._recorded(target)
-        return (row for tiling in tilings for row in recorded if row.tiling == tiling)
+        rows = (row for tiling in tilings for row in recorded if row.tiling == tiling)
+        return (result for row in rows for result in (row, *vendor_times(row)))
 
     def _of_any_policy(self, target: Target) -> list[Measurement]:
         return self._rows.get((target.soc.name, target.kernel.name, target.problem), [])

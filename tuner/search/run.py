@@ -66,8 +66,12 @@ class Run:
         """False where it was told to stop."""
         answered = []
         for result in self._runner.measure(target, tilings, before.best_us):
-            answered.append(result.tiling)
-            self._commit(target, result, before.times_measured(result.tiling))
+            if result.tiling in tilings:
+                answered.append(result.tiling)
+                self._commit(target, result, before.times_measured(result.tiling))
+            else:  # It came with another result, and cost no trial.
+                with self._db.write() as connection:
+                    measurements.add(connection, [result])
             if should_stop():
                 return False
         # What a runner left out of a batch that it did start on may be asked for again.
