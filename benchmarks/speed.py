@@ -25,7 +25,7 @@ PROBLEMS = (
     Problem(4096, 151936, 1024, dtype="bf16", trans_b=True),
     Problem(512, 4096, 7168, dtype="int8", quant="per_token", format_b="nz"),
 )
-FEW_PROBLEMS = 200
+FEW_PROBLEMS = 128
 
 
 def score_in_full(model: CostModel, target: Target) -> tuple[float, int]:

@@ -21,11 +21,9 @@ class _Beam:
 
     width: int
     slack: float
-    rows: int
-    """Of their variations, this many are scored, the first leaders' first."""
 
 
-_FIRST, _LAST, _WIDE = _Beam(48, 1.3, 1500), _Beam(32, 1.2, 1500), _Beam(64, 2, 20_000)
+_FIRST, _LAST, _WIDE = _Beam(48, 1.3), _Beam(32, 1.2), _Beam(64, 2)
 _TIE = 0.002
 """Predictions within this share of each other count as equal."""
 _EDGE_BUDGET = 8000
@@ -69,7 +67,7 @@ def _stages(model: CostModel, target: Target, first: _Beam, last: _Beam) -> Iter
         yield table
         beam = last if move is kernel.moves[-1] else first
         kept = _leaders(model, target, table, beam)
-        table = Table.join([target.keep_legal(move(p, soc, kept).take(slice(beam.rows))), kept])
+        table = Table.join([target.keep_legal(move(p, soc, kept)), kept])
     stock = target.stock()
     yield Table.join([table, target.keep_legal(Table(stock))]) if stock else table
 

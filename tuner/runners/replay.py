@@ -37,7 +37,7 @@ class ReplayRunner(Runner):
     def measure(
         self, target: Target, tilings: Sequence[Tiling | None], best_us: float | None = None
     ) -> Iterator[Measurement]:
-        """Each tiling gives all the rows that it has in the file, which may be none, with their `vendor_us`."""
+        """Each tiling gives all of its rows, which may be none, with their `vendor_us`."""
         recorded = self._recorded(target)
         rows = (row for tiling in tilings for row in recorded if row.tiling == tiling)
         return (result for row in rows for result in (row, *vendor_times(row)))
