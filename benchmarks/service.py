@@ -111,7 +111,8 @@ def flood(service: Server, count: int) -> Figure:
     while sent < count or service.gauge("miss_cache") < settings.miss_cache:
         connections = settings.miss_queue + 32 if sent < count else min(8, settings.miss_queue)
         load = finish(service.start_misses(MISS, first, connections, 10))
-        if load.requests == load.failures:
+        # In the flood itself, every request that was let in can still be waiting when the round ends.
+        if sent >= count and load.requests == load.failures:
             sys.exit("the service answered no miss for ten seconds")
         sent, refused, first = sent + load.requests, refused + load.failures, first + load.requests + 100
         peak_mb = max(peak_mb, service.memory_mb())

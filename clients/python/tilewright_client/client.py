@@ -96,8 +96,10 @@ class Client:
         except KeyError:
             given = {"m": m, "n": n, "k": k, "dtype": dtype, "trans_a": trans_a, "trans_b": trans_b}
             use = self._first_use(call, {**given, **fields}, wait)
+        if wait and not use.settled:
+            return self._wait_for(use)
         use.calls += 1
-        return self._wait_for(use) if wait and not use.settled else use.answer
+        return use.answer
 
     def close(self) -> None:
         """Ends the background work. Lookups go on from what is known."""
@@ -140,9 +142,11 @@ class Client:
         return use
 
     def _wait_for(self, use: _Use) -> Answer:
+        """Its own request counts this call, so the background thread must not see it too."""
         self._within_timeout(lambda service: self._report(service, [use]))
         if isinstance(reason := self._learned.get(use.key), str):
             raise Refused(reason)
+        use.calls += not use.settled
         return use.answer
 
     def _within_timeout(self, work: Callable[[Service], None]) -> None:
@@ -200,7 +204,7 @@ class Client:
             if len(self._learned) >= _MOST_KEPT:
                 self._learned.clear()
             for (use, calls), outcome in zip(part, outcomes):
-                use.calls = max(0, use.calls - calls)
+                use.calls -= calls
                 if outcome:
                     self._learned[use.key] = outcome
                 if isinstance(outcome, Answer):
