@@ -7,9 +7,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from api.context import Context
 from api.dashboard.session import form_proof
 from api.errors import json_response
+from tuner.workloads import MAX_UPLOAD_BYTES
 
 MAX_BODY_BYTES = 8 << 20
-MAX_UPLOAD_BYTES = 256 << 20
 _OPEN_PATHS = ("/healthz", "/signin", "/assets/")
 
 
