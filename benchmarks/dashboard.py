@@ -20,8 +20,8 @@ import rich
 from fastapi.testclient import TestClient
 from rich.table import Table
 
-from api.app import create_app
-from api.dashboard.standings import Follower
+from api.dashboard.answer_table import LiveAnswerTable
+from api.service.app import create_app
 from db import Answer, Database, answers, usage
 from db.answers import Source
 from search_spaces import Problem, Target, get_kernel, get_soc
@@ -92,14 +92,14 @@ def _medians(*timers: Callable[[], float], repeats: int = _REPEATS) -> list[floa
 
 def _start_up(db: Database) -> str:
     started = time.process_time()
-    Follower(db).current()
+    LiveAnswerTable(db).current()
     seconds = time.process_time() - started
     tracemalloc.start()
-    standings = Follower(db).current()
+    answer_table = LiveAnswerTable(db).current()
     held, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     return (
-        f"At start-up the dashboard reads {len(standings):,} answers in {seconds:.1f} s, "
+        f"At start-up the dashboard reads {len(answer_table):,} answers in {seconds:.1f} s, "
         f"and holds them in {held / 1e6:.0f} MB ({peak / 1e6:.0f} MB at the peak)."
     )
 

@@ -15,7 +15,7 @@ from search_spaces import Problem
 from tests.support.fleet import SOC, Fleet
 from tests.support.postgres import Postgres, server_folder
 from tests.support.processes import wait_for
-from tilewright.output import print_table
+from tilewright.cli.output import print_table
 from tuner import campaigns
 from tuner.workloads import Entry, Workload
 

@@ -13,11 +13,12 @@ import numpy as np
 
 from db import Answer, Database, answers
 from search_spaces import KERNELS, Problem, Target, get_soc
-from tilewright.output import print_table
-from tuner.cost_model import CostModel, best_tiling
+from search_spaces.kinds import with_m
+from tilewright.cli.output import print_table
+from tuner.answers.prediction import predicted_answer
+from tuner.cost_model import CostModel
+from tuner.cost_model.optimum import best_tiling
 from tuner.exports.cpp import export
-from tuner.headers.shapes import with_m
-from tuner.predictions import predicted_answer
 
 SOC, KERNEL, MODEL = get_soc("Ascend910B3"), KERNELS["catlass.basic"], CostModel()
 LAYERS = [

@@ -9,10 +9,10 @@ from benchmarks.held_out import FOLDS
 from benchmarks.reference import all_samples, read_samples, shared_folder
 from search_spaces import Table
 from search_spaces.table import Bools, Floats
-from tilewright.output import print_table
+from search_spaces.wording import problem_text
+from tilewright.cli.output import print_table
 from tuner.cost_model.fitting import NEAR, Sample, Timings, fits_without, held_out_predictions
 from tuner.cost_model.parameters import FIRST_GUESS, FIRST_GUESS_PULL
-from tuner.wording import problem_text
 
 SHUFFLES = 5
 LEAST_TILINGS = 5

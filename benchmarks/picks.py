@@ -13,11 +13,11 @@ from benchmarks.reference import shared_folder
 from db import Answer
 from search_spaces import Problem, Target, get_kernel, get_soc
 from search_spaces.target import parse_l2
-from tilewright.output import print_table
+from search_spaces.wording import problem_text, tiling_text
+from tilewright.cli.output import print_table
+from tuner.answers.prediction import predicted_answer
 from tuner.cost_model import CostModel
-from tuner.predictions import predicted_answer
-from tuner.processes import process_pool, usable_cores
-from tuner.wording import problem_text, tiling_text
+from tuner.runners.processes import process_pool, usable_cores
 
 SUSPECT = 0.5
 
@@ -35,7 +35,7 @@ class Pick:
     @property
     def roofline_ratio(self) -> float:
         soc, problem = self.answer.target.soc, self.answer.target.problem
-        return max(soc.peak_us(problem), soc.memory_us(problem)) / self.vendor_us
+        return soc.floor_us(problem) / self.vendor_us
 
 
 def pick(row: dict[str, str]) -> Pick:
@@ -77,7 +77,8 @@ def main() -> None:
     for each in sorted((each for each in picks if each.ratio < SUSPECT), key=lambda each: each.ratio):
         print(
             f"  {each.ratio:.2f} (roofline {each.roofline_ratio:.2f})  "
-            f"{problem_text(each.answer.target.problem)}  {tiling_text(each.answer.tiling)}"
+            f"{problem_text(each.answer.target.problem)}  "
+            f"{tiling_text(each.answer.tiling, each.answer.target.kernel)}"
         )
 
 

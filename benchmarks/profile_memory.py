@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tilewright.output import print_table
+from tilewright.cli.output import print_table
 from tuner.workloads import WorkloadOptions, read_workload
 
 _SIZES = (10_000, 100_000, 1_000_000)

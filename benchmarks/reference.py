@@ -5,7 +5,7 @@ from pathlib import Path
 
 from search_spaces.values import parse_positive
 from tuner.cost_model.fitting import Sample
-from tuner.measurement_csv import open_measurement_csv, row_target
+from tuner.formats.measurement_csv import open_measurement_csv, row_target
 
 
 def shared_folder() -> Path:

@@ -26,11 +26,11 @@ from benchmarks.search_baselines import blind_search, random_search, tpe_search
 from db import Database, measurements
 from search_spaces import Table, Target
 from search_spaces.table import Floats
+from tuner.answers.evidence import Key, key_of
 from tuner.cost_model import CostModel
 from tuner.runners import Runner
 from tuner.runners.replay import ReplayRunner
 from tuner.search import Budget, tune_problem
-from tuner.search.history import Key, key_of
 
 SEEDS = 20
 

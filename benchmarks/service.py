@@ -19,13 +19,13 @@ import httpx
 from rich.console import Console
 from rich.table import Table
 
-from api.settings import Settings
+from api.http.settings import Settings
 from benchmarks.service_load import Server, finish, running
 from db import Answer, Database, answers, demand
 from search_spaces import KERNELS, Problem, Target, get_soc
+from tuner.answers.prediction import predicted_answer
+from tuner.answers.resolve import lookup
 from tuner.cost_model import CostModel
-from tuner.lookup import lookup
-from tuner.predictions import predicted_answer
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "clients" / "python"))
 from tilewright_client import Client

@@ -13,7 +13,7 @@ import httpx
 from fastapi import FastAPI, Response
 from prometheus_client.parser import text_string_to_metric_families
 
-from api import server
+from api.http import server
 
 _REPORT = """
 function done(summary, latency)

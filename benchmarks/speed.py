@@ -8,11 +8,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from search_spaces import Problem, Target, get_soc, targets_for
-from tilewright.output import print_table
+from search_spaces.wording import problem_text
+from tilewright.cli.output import print_table
+from tuner.answers.prediction import predicted_answer
 from tuner.cost_model import CostModel
-from tuner.predictions import predicted_answer
-from tuner.processes import usable_cores
-from tuner.wording import problem_text
+from tuner.runners.processes import usable_cores
 
 SOC = get_soc("Ascend910B3")
 PROBLEMS = (

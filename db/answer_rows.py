@@ -1,17 +1,18 @@
 """Answers in bulk and unparsed, for those who hold many in memory; and pages of them."""
 
+import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from db.answers import KNOWN_KERNEL, Answer, Source, answer_clock, answers, from_row
+from db.answers import Answer, Source, answers, from_row, known_kernel
 from search_spaces import L2, Problem, Soc
 from search_spaces.problem import MAX_DIMENSION
 
 
-class Row(NamedTuple):
+class AnswerRow(NamedTuple):
     """About a tenth of an `Answer`'s memory: the SoC and the problem are keys, and the tiling is JSON."""
 
     soc: str
@@ -25,33 +26,43 @@ class Row(NamedTuple):
     time_us: float
     stock_us: float | None
     model: str
+    toolchain: str = ""
+    note: str = ""
+    low_us: float | None = None
+    high_us: float | None = None
+
+    @classmethod
+    def of(cls, answer: Answer) -> "AnswerRow":
+        t = answer.target
+        key = t.soc.key, t.problem.key, t.kernel.name, t.l2, t.problem.active_groups
+        tiling = json.dumps(answer.tiling) if answer.tiling else None
+        return cls(*key, tiling, *(getattr(answer, name) for name in cls._fields[6:]))
 
 
 _ROWS = sa.select(
-    *(sa.cast(answers.c.tiling, sa.Text) if name == "tiling" else answers.c[name] for name in Row._fields)
+    *(
+        sa.cast(answers.c.tiling, sa.Text) if name == "tiling" else answers.c[name]
+        for name in AnswerRow._fields
+    )
 ).execution_options(yield_per=1000)
 
 
-def _rows(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> Iterator[Row]:
-    for row in connection.execute(_ROWS.where(KNOWN_KERNEL, *conditions)):
-        yield Row._make([sys.intern(value) if type(value) is str else value for value in row])
+def _rows(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> Iterator[AnswerRow]:
+    for row in connection.execute(_ROWS.where(known_kernel(), *conditions)):
+        yield AnswerRow._make([sys.intern(value) if type(value) is str else value for value in row])
 
 
-def revision(connection: sa.Connection) -> int:
-    return int(connection.execute(sa.select(answer_clock.c.revision)).scalar_one())
-
-
-def since(connection: sa.Connection, seen: int) -> Iterator[Row]:
-    """Those written after that revision."""
+def since(connection: sa.Connection, seen: int) -> Iterator[AnswerRow]:
+    """Give those written after that revision."""
     return _rows(connection, answers.c.revision > seen)
 
 
-def serving(connection: sa.Connection, soc: Soc) -> Iterator[Row]:
-    """Those of the SoC, and under a core limit those of the whole chip too."""
+def serving(connection: sa.Connection, soc: Soc) -> Iterator[AnswerRow]:
+    """Give those of the SoC, and under a core limit those of the whole chip too."""
     return _rows(connection, answers.c.soc.in_({soc.key, soc.name}))
 
 
-def around(connection: sa.Connection, soc: Soc, problem: Problem, factor: int) -> Iterator[Row]:
+def around(connection: sa.Connection, soc: Soc, problem: Problem, factor: int) -> Iterator[AnswerRow]:
     """Of `serving`: the problem's own, and the measured ones with every side within `factor` of its own."""
     sides = {axis: getattr(problem, axis) for axis in "mnk"}
     near = sa.and_(
@@ -71,7 +82,7 @@ def page(
     connection: sa.Connection, among: Mapping[str, Sequence[object]], offset: int, limit: int
 ) -> tuple[list[Answer], int]:
     """In key order, those whose columns have one of the given values; and how many there are in all."""
-    wanted = [KNOWN_KERNEL, *(answers.c[name].in_(values) for name, values in among.items())]
+    wanted = [known_kernel(), *(answers.c[name].in_(values) for name, values in among.items())]
     total = connection.execute(sa.select(sa.func.count()).select_from(answers).where(*wanted)).scalar_one()
     query = sa.select(answers).where(*wanted).order_by(*answers.primary_key).offset(offset).limit(limit)
     return [from_row(row) for row in connection.execute(query)], total

@@ -1,24 +1,22 @@
 """The best known tiling for each target."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
 import sqlalchemy as sa
 
+from db import changes
 from db.schema import NullableJson, metadata, upsert
 from search_spaces import KERNELS, Problem, Soc, Target, Tiling
 from search_spaces.soc import soc_from_key
 
-Source = Literal["measured", "neighbour", "model"]
-TIERS = ("measured", "stale", "neighbour", "model")
+Source = Literal["measured", "neighbour", "model", "range", "fallback"]
+TIERS = ("measured", "stale", "neighbour", "model", "range", "fallback")
+NO_TIME = math.inf
+"""The time of an answer that was not measured, for a kernel that has no model. It is null in public."""
 
-answer_clock = sa.Table(
-    "answer_clock",
-    metadata,
-    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
-    sa.Column("revision", sa.BigInteger, nullable=False),
-)
 answers = sa.Table(
     "answers",
     metadata,
@@ -28,12 +26,16 @@ answers = sa.Table(
     sa.Column("tiling", NullableJson),
     sa.Column("stale", sa.Boolean, nullable=False),
     sa.Column("time_us", sa.Double, nullable=False),
-    sa.Column("stock_us", sa.Double),
+    *(sa.Column(name, sa.Double) for name in ("stock_us", "low_us", "high_us")),
+    sa.Column("note", sa.Text, nullable=False, server_default=""),
     sa.Column("revision", sa.BigInteger, nullable=False, index=True),
     sa.Index(None, "soc", "source", "kernel"),
 )
-# A later release can add kernels with no change of schema.
-KNOWN_KERNEL = answers.c.kernel.in_(KERNELS)
+
+
+def known_kernel() -> sa.ColumnElement[bool]:
+    """Select the kernels of this process. Another process, or a later release, can store others."""
+    return answers.c.kernel.in_(list(KERNELS))
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,11 @@ class Answer:
     """The version of the model behind a predicted time."""
     toolchain: str = ""
     """The toolchain behind a measured time, where it is known."""
+    note: str = ""
+    """What the user should know of how it was chosen."""
+    low_us: float | None = None
+    high_us: float | None = None
+    """The 80% interval of a predicted time."""
 
     @property
     def tier(self) -> str:
@@ -71,9 +78,13 @@ class Answer:
             "l2": t.l2,
             "source": self.source,
             "stale": self.stale,
-            "time_us": round(self.time_us, 3),
+            "time_us": None if self.time_us == NO_TIME else round(self.time_us, 3),
             "stock_us": self.stock_us and round(self.stock_us, 3),
         }
+        if self.low_us and self.high_us:
+            form |= {"low_us": round(self.low_us, 3), "high_us": round(self.high_us, 3)}
+        if self.note:
+            form["note"] = self.note
         if t.soc.key != t.soc.name:
             form["max_cores"] = t.soc.cube_cores
         if native:
@@ -96,21 +107,25 @@ def problem_of(row: _HoldsProblem) -> Problem:
 def from_row(row: sa.Row[Any]) -> Answer:
     target = Target(soc_from_key(row.soc), KERNELS[row.kernel], problem_of(row), row.l2)
     return Answer(
-        target, row.tiling, row.source, row.time_us, row.stock_us, row.stale, row.model, row.toolchain
+        target,
+        row.tiling,
+        row.source,
+        row.time_us,
+        row.stock_us,
+        row.stale,
+        row.model,
+        row.toolchain,
+        row.note,
+        row.low_us,
+        row.high_us,
     )
-
-
-def next_revision(connection: sa.Connection) -> int:
-    """Also locks out other writers of answers until the commit, so revisions appear in their own order."""
-    tick = sa.update(answer_clock).values(revision=answer_clock.c.revision + 1)
-    return int(connection.execute(tick.returning(answer_clock.c.revision)).scalar_one())
 
 
 def save(connection: sa.Connection, batch: Sequence[Answer], *, over_measured: bool = False) -> None:
     """Store the answers. A prediction leaves a measured answer in place, unless `over_measured`."""
     if not batch:
         return
-    revision = next_revision(connection)
+    revision = changes.next_revision(connection)
     rows = {answer.target: _to_row(answer, revision) for answer in batch}
     insert = upsert(connection, answers)
     outranks = (insert.excluded.source == "measured") | (answers.c.source != "measured")
@@ -129,28 +144,33 @@ def save(connection: sa.Connection, batch: Sequence[Answer], *, over_measured: b
 def _to_row(answer: Answer, revision: int) -> dict[str, Any]:
     t = answer.target
     return {
-        "soc": t.soc.key,
-        "problem": t.problem.key,
-        "kernel": t.kernel.name,
-        "l2": t.l2,
+        **_key(t),
         "revision": revision,
         **{name: getattr(t.problem, name) for name in ("m", "n", "k", "active_groups", "dtype")},
         **{name: value for name, value in vars(answer).items() if name != "target"},
     }
 
 
-def get(connection: sa.Connection, target: Target) -> Answer | None:
-    key = {
+def _key(target: Target) -> dict[str, str]:
+    return {
         "soc": target.soc.key,
         "problem": target.problem.key,
         "kernel": target.kernel.name,
         "l2": target.l2,
     }
-    row = connection.execute(sa.select(answers).filter_by(**key)).first()
+
+
+def delete(connection: sa.Connection, target: Target) -> None:
+    connection.execute(sa.delete(answers).filter_by(**_key(target)))
+    changes.start_over(connection)
+
+
+def get(connection: sa.Connection, target: Target) -> Answer | None:
+    row = connection.execute(sa.select(answers).filter_by(**_key(target))).first()
     return None if row is None else from_row(row)
 
 
 def of_soc(connection: sa.Connection, soc: Soc, **equal: object) -> Iterator[Answer]:
     """A SoC's answers in key order, narrowed by columns such as `kernel`, `l2` and `source`."""
-    query = sa.select(answers).where(KNOWN_KERNEL).filter_by(soc=soc.key, **equal)
+    query = sa.select(answers).where(known_kernel()).filter_by(soc=soc.key, **equal)
     return map(from_row, connection.execute(query.order_by(*answers.primary_key)))

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from db import answers as answer_rows
 from db import measurements as measurement_rows
-from db.answers import Answer, answers
+from db.answers import Answer, answers, known_kernel
 from db.measurements import Measurement, Status, measurements
 from db.usage import Usage, usage
 from search_spaces import KERNELS, Problem, Soc
@@ -43,26 +43,27 @@ def _used(row: sa.Row[Any]) -> UsedAnswer:
 
 
 def changed_since(connection: sa.Connection, revision: int) -> Iterator[Sequence[Any]]:
-    """In batches, without their tilings. A write of a problem's usage counts as a change of its answers."""
+    """Give them in batches. A write of a problem's usage counts as a change of its answers."""
     key = answers.c["soc", "problem", "kernel", "l2"]
-    facts = answers.c["m", "n", "k", "active_groups", "source", "stale", "time_us", "stock_us"]
+    facts = answers.c["m", "n", "k", "active_groups", "tiling", "source", "stale", "time_us", "stock_us"]
     query = sa.select(*key, *facts, _CALLS, answers.c.revision).select_from(_WITH_USAGE)
     query = query.where(answers.c.revision > revision)
     return connection.execute(query.execution_options(yield_per=2000)).partitions()
 
 
 def with_keys(connection: sa.Connection, keys: Sequence[Key]) -> dict[Key, UsedAnswer]:
+    """Leave out any that has been deleted since its key was read."""
     # SQLite scans the whole table for an IN of row values, and uses the key for an IN on each column.
     socs, problems = {key[0] for key in keys}, {key[1] for key in keys}
     rows = connection.execute(_USED_ANSWERS.where(answers.c.soc.in_(socs), answers.c.problem.in_(problems)))
     found = {(row.soc, row.problem, row.kernel, row.l2): row for row in rows}
-    return {key: _used(found[key]) for key in keys}
+    return {key: _used(found[key]) for key in keys if key in found}
 
 
 def of_problem(connection: sa.Connection, soc: Soc, problem: Problem, l2: str) -> list[UsedAnswer]:
     """One for each kernel, best first."""
     asked = answers.c.soc == soc.key, answers.c.problem == problem.key, answers.c.l2 == l2
-    query = _USED_ANSWERS.where(*asked, answers.c.kernel.in_(KERNELS))
+    query = _USED_ANSWERS.where(*asked, known_kernel())
     return sorted(map(_used, connection.execute(query)), key=lambda used: used.answer.rank)
 
 
@@ -76,7 +77,7 @@ def latest_timings(connection: sa.Connection, limit: int) -> list[Measurement]:
     query = sa.select(measurements).where(
         measurements.c.status == Status.OK,
         measurements.c.tiling.is_not(None),
-        measurements.c.kernel.in_(KERNELS),
+        measurements.c.kernel.in_(list(KERNELS)),
     )
     rows = connection.execute(query.order_by(measurements.c.id.desc()).limit(limit))
     return [measurement_rows.from_row(row) for row in rows]

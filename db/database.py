@@ -65,6 +65,11 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    def reopen(self) -> None:
+        """Drop the connections and migrate again, as is needed after a restore from an older copy."""
+        self.engine.dispose()
+        self._prepare()
+
     def close(self) -> None:
         self.engine.dispose()
 

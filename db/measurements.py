@@ -12,6 +12,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from db import toolchains
 from db.answers import problem_of
 from db.schema import NullableJson, RowId, metadata, upsert
 from search_spaces import KERNELS, L2, SOCS, Kernel, Problem, Soc, Target, Tiling
@@ -26,6 +27,8 @@ measurements = sa.Table(
         for name in ("soc", "problem", "kernel", "status", "detail", "origin", "host", "toolchain")
     ),
     sa.Column("active_groups", sa.Integer, nullable=False),
+    sa.Column("max_cores", sa.Integer),
+    sa.Column("method", sa.Text, nullable=False, server_default=""),
     sa.Column("tiling", NullableJson),
     sa.Column("l2", sa.Text),
     sa.Column("time_us", sa.Double),
@@ -48,7 +51,10 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Measurement:
-    """No tiling means CANN's own. Only an `OK` one has a time. An `l2` of None is unknown."""
+    """No tiling means CANN's own. Only an `OK` one has a time. An `l2` of None is unknown.
+
+    `soc` carries the core limit that it was taken under.
+    """
 
     soc: Soc
     kernel: Kernel
@@ -67,12 +73,15 @@ class Measurement:
     fingerprint: str = field(default_factory=lambda: uuid.uuid4().hex)
     """Equal for two writes of the same result, of which only the first is kept."""
     created_at: float = field(default_factory=time.time)
+    method: str = ""
+    """How it was timed, where that is known. Times compare only within one method."""
 
 
 def add(connection: sa.Connection, batch: Sequence[Measurement]) -> int:
-    """Store those that are new, and say how many that was."""
+    """Store those that are new, and say how many that was. `tuner.answers.record` also decides answers."""
     if not batch:
         return 0
+    toolchains.add(connection, ((m.soc.name, m.kernel.name, m.toolchain) for m in batch))
     insert = upsert(connection, measurements).on_conflict_do_nothing(index_elements=["fingerprint"])
     return len(connection.execute(insert.returning(measurements.c.id), [_to_row(m) for m in batch]).all())
 
@@ -80,6 +89,7 @@ def add(connection: sa.Connection, batch: Sequence[Measurement]) -> int:
 def _to_row(m: Measurement) -> dict[str, Any]:
     return vars(m) | {
         "soc": m.soc.name,
+        "max_cores": None if m.soc.key == m.soc.name else m.soc.cube_cores,
         "kernel": m.kernel.name,
         "problem": m.problem.key,
         "active_groups": m.problem.active_groups,
@@ -92,12 +102,13 @@ def _to_row(m: Measurement) -> dict[str, Any]:
 def from_row(row: sa.Row[Any]) -> Measurement:
     plain = ("tiling", "l2", "time_us", "detail", "origin", "host", "toolchain", "extra", "fingerprint")
     return Measurement(
-        SOCS[row.soc],
+        SOCS[row.soc].limited(row.max_cores),
         KERNELS[row.kernel],
         problem_of(row),
         status=Status(row.status),
         samples_us=tuple(row.samples_us),
         created_at=row.created_at,
+        method=row.method,
         **{name: getattr(row, name) for name in plain},
     )
 
@@ -117,3 +128,9 @@ def of_target(connection: sa.Connection, target: Target) -> list[Measurement]:
 def measured_socs(connection: sa.Connection) -> list[Soc]:
     query = sa.select(measurements.c.soc).distinct().order_by(measurements.c.soc)
     return [SOCS[name] for name in connection.scalars(query) if name in SOCS]
+
+
+def measured_problems(connection: sa.Connection, soc: Soc, kernel: Kernel) -> list[str]:
+    """Give the keys of the problems that the kernel has any result for."""
+    query = sa.select(measurements.c.problem).distinct().filter_by(soc=soc.name, kernel=kernel.name)
+    return sorted(connection.scalars(query))

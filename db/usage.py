@@ -1,12 +1,11 @@
-"""How much each problem matters: its calls, and its profiled time, in the last workload that held it."""
+"""How much each problem matters: its calls and its profiled time, over all workloads that hold it."""
 
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from db.answers import answers, next_revision
-from db.schema import metadata, upsert
-from search_spaces import Problem, Soc
+from db.schema import metadata
+from search_spaces import Soc
 
 usage = sa.Table(
     "usage",
@@ -25,15 +24,6 @@ class Usage:
     observed_us: float | None = None
     """The median time in a profile, of whatever operator ran there."""
     op_type: str = ""
-
-
-def save(connection: sa.Connection, soc: Soc, problem: Problem, use: Usage) -> None:
-    """Replaces what was there, so that tuning a workload twice does not double it."""
-    # Whoever follows the answers' revisions then sees the new calls too.
-    own = sa.update(answers).filter_by(soc=soc.key, problem=problem.key)
-    connection.execute(own.values(revision=next_revision(connection)))
-    insert = upsert(connection, usage).values(soc=soc.key, problem=problem.key, **vars(use))
-    connection.execute(insert.on_conflict_do_update(index_elements=["soc", "problem"], set_=vars(use)))
 
 
 def of_soc(connection: sa.Connection, soc: Soc) -> dict[str, Usage]:

@@ -1,8 +1,8 @@
-"""Queries on measured answers, for the search."""
+"""Queries on stored answers, for deciding and for the search."""
 
 import sqlalchemy as sa
 
-from db.answers import Answer, answers, from_row, next_revision
+from db.answers import Answer, answers, from_row
 from search_spaces import SOCS, Soc, Target
 
 _MEASURED = answers.c.source == "measured"
@@ -12,15 +12,6 @@ def _on_chip(soc: Soc) -> sa.ColumnElement[bool]:
     """Under any core limit."""
     chip = SOCS[soc.name]
     return answers.c.soc.in_([chip.limited(cores + 1).key for cores in range(chip.cube_cores)])
-
-
-def mark_stale(connection: sa.Connection, soc: Soc, toolchain: str) -> None:
-    """Make the chip's answers from other toolchains stale, and those from this one current again."""
-    is_stale = answers.c.toolchain != toolchain
-    wrong = _on_chip(soc) & _MEASURED & (answers.c.toolchain != "") & (answers.c.stale != is_stale)
-    if connection.execute(sa.select(sa.exists().where(wrong))).scalar_one():
-        revision = next_revision(connection)
-        connection.execute(sa.update(answers).where(wrong).values(stale=is_stale, revision=revision))
 
 
 def siblings(connection: sa.Connection, target: Target) -> list[Answer]:

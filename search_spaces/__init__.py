@@ -3,7 +3,7 @@
 from search_spaces.errors import FieldError, InputError
 from search_spaces.kernel import Evidence, Kernel, Knob, Rule
 from search_spaces.problem import Problem
-from search_spaces.registry import KERNELS, get_kernel, kernels_named
+from search_spaces.registry import KERNELS, get_kernel, kernels_named, register
 from search_spaces.schedule import Schedule
 from search_spaces.soc import SOCS, Soc, get_soc
 from search_spaces.table import Table, Tiling
@@ -29,5 +29,6 @@ __all__ = [
     "get_kernel",
     "get_soc",
     "kernels_named",
+    "register",
     "targets_for",
 ]

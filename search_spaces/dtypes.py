@@ -16,6 +16,8 @@ INTEGERS = ("int8", "int4")
 MX_TYPES = ("fp8", "fp8_e5m2", "fp4")
 INPUTS = FLOATS + INTEGERS + MX_TYPES
 OUTPUTS = (*FLOATS, "int32", "int8")
+NUMBERED = ("fp16", "bf16", "fp32", "int8", "int4", "int32", "fp8", "fp8_e5m2", "fp4")
+"""Positions here are part of exported headers and their tiling keys, so a new type goes at the end."""
 
 FRACTAL_ROWS = 16
 FRACTAL_ROW_BYTES = 32

@@ -1,17 +1,20 @@
 """What every kernel states about itself."""
 
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from search_spaces.errors import FieldError
-from search_spaces.problem import Problem
+from search_spaces.problem import Problem, kind_of
 from search_spaces.schedule import Schedule
 from search_spaces.soc import Soc
-from search_spaces.table import Bools, Table, Tiling
+from search_spaces.table import Bools, ScalarTable, Table, Tiling
 from search_spaces.values import is_blank, parse_int
 
 Move = Callable[[Problem, Soc, Table], Table]
@@ -35,6 +38,8 @@ _PLAIN = Problem(1, 1, 1)
 
 @dataclass(frozen=True)
 class Knob:
+    """A whole number that a tiling sets, with the least and the most that it may be."""
+
     name: str
     low: int = 1
     high: int = 65535
@@ -57,53 +62,145 @@ class Evidence:
     model: str
 
 
+@dataclass(frozen=True)
+class DeviceProgram:
+    """The source holds only what must be known to compile, so many tilings share one."""
+
+    source: str
+    numbers: dict[str, int]
+    """What the compiled source is launched with."""
+
+
 class Kernel(ABC):
     """A program that can be tiled.
 
-    Call `refusal` first: the other methods assume a problem that the kernel takes. `schedule`, `native`
-    and `workspace_bytes` also assume legal tilings.
+    The search needs only `knobs`, `rules`, `seeds` and `stock`. A kernel that also gives a `schedule` gets
+    predictions from the cost model. All else has a default:
+
+        class Gemm(Kernel):
+            name = "acme.gemm"
+            archs = (ARCH_A2,)
+            types = {"fp16": ("fp16",)}
+            knobs = (Knob("block_m"),)
+            rules = (Rule("FIT", "block_m divides M", lambda p, soc, t: p.m % t.block_m == 0),)
+
+            def seeds(self, p, soc):
+                return Table({"block_m": [1, 16, 32, 64]})
+
+            def stock(self, p, soc):
+                return {"block_m": 1}
+
+        register(Gemm())
+
+    Methods take the problem `p`, the chip `soc`, and one `tiling` or a table `t` of them. Call `refusal`
+    first: the others assume a problem that the kernel takes. `schedule`, `native` and `workspace_bytes` also
+    assume legal tilings.
 
     The candidates are the `seeds` put through each of the `moves` in turn. Every row on the way is a whole
     tiling, with ordinary values where no move has been made yet, so a search can drop poor rows early.
     """
 
     name: str
-    summary: str
-    takes: str
-    evidence: Evidence
+    """`family.name`, in lower case."""
+    summary: str = ""
+    takes: str = ""
+    evidence: Evidence = Evidence(rules="as its author wrote them", model="no timings of this kernel")
     archs: tuple[int, ...]
     types: Mapping[str, tuple[str, ...]]
     """The output types for each input type."""
     features: frozenset[str] = frozenset()
     """The problem's fields, beyond shape, types and transposes, that may leave their defaults."""
     knobs: tuple[Knob, ...]
-    rules: tuple[Rule, ...]
-    moves: tuple[Move, ...]
+    rules: tuple[Rule, ...] = ()
+    moves: tuple[Move, ...] = ()
+
+    cores_knob: str | None = None
+    """The knob that says how many cores are launched. Without one, a time holds for one core limit only."""
+    toolchain_parts: tuple[str, ...] = ("CANN",)
+    """Which of `toolchain.KNOWN_PARTS` its timings depend on."""
+    own_versions: Mapping[str, str] = {}
+    """Toolchain parts whose current version the kernel itself states, such as a digest of its sources."""
+    carries_over: bool = False
+    """Whether a tiling that is legal at the corners of a set of shapes is legal for all of them, once
+    `resized`. Only then do headers and snapshots give tilings for shapes that were not checked one by one."""
+    bank_operator: str | None = None
+    """The CANN operator, where a tiling is a row of its knowledge bank."""
+    has_variants: bool = False
+    """Whether tiles are fixed at compile time, so that a header lists the `Variant`s to compile."""
+    header_refusal: str | None = None
+    """What to use in place of `export cpp`, where a C++ header makes no sense."""
 
     @abstractmethod
     def stock(self, p: Problem, soc: Soc) -> Tiling | None:
-        """What a user gets without tuning, or None where that is closed code."""
+        """Give the tiling that a user gets without tuning, or None where closed code chooses it."""
 
     @abstractmethod
     def seeds(self, p: Problem, soc: Soc) -> Table:
-        """One row for each choice that no move revisits. At least one is legal."""
+        """Give one row for each choice that no move revisits. At least one must be legal."""
 
-    @abstractmethod
-    def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule: ...
+    def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
+        """Say what the hardware does under each tiling. The cost model sees nothing else."""
+        raise FieldError("kernel", f"{self.name} has no cost model, so its times can only be measured")
 
-    @abstractmethod
+    def has_model(self, soc: Soc) -> bool:
+        """Say whether the cost model can predict this kernel's times on that chip."""
+        return type(self).schedule is not Kernel.schedule
+
     def native(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
-        """What the user pastes or loads, as JSON: always `language` and `text`, and any parts apart."""
+        """Give what the user pastes or loads, as JSON: always `language` and `text`, and any parts apart."""
+        return {"language": "json", "text": json.dumps(tiling)}
+
+    def describe(self, tiling: Tiling) -> str:
+        """Name the knobs that matter most, in few enough characters for a table's cell."""
+        return " ".join(f"{name}={value}" for name, value in tiling.items())
 
     def workspace_bytes(self, p: Problem, soc: Soc, tiling: Tiling) -> int:
+        """Give the scratch memory that the caller has to allocate."""
         return 0
 
+    def header_template(self) -> str | None:
+        """Give the path, under `search_spaces/kernels`, of a template that extends the plain C++ header."""
+        return None
+
+    def device_refusal(self, p: Problem, soc: Soc) -> str | None:
+        """Say why `device_program` has no source for this problem, or give None."""
+        return "this kernel has no device path"
+
+    def device_program(self, p: Problem, soc: Soc, tiling: Tiling) -> DeviceProgram:
+        """Generate the source that the `npu` runner compiles and launches."""
+        raise FieldError("kernel", f"{self.name} has no device path")
+
+    def resized(self, p: Problem, soc: Soc, t: Table) -> Table:
+        """Adapt tilings that were made for another M. Most kernels' tilings hold no size of the problem."""
+        return t
+
+    def ordinary_tilings(self, p: Problem, soc: Soc) -> Table:
+        """Give tilings to fall back on, the most ordinary first, for shapes of the same kind as `p`."""
+        stock = self.stock(kind_of(p), soc)
+        seeds = self.keep_legal(p, soc, self.seeds(p, soc))
+        if stock is None:
+            return seeds
+        distance = sum(np.abs(np.log2((seeds.columns[name] + 1) / (stock[name] + 1))) for name in stock)
+        return Table.join([Table(stock), seeds.take(np.argsort(distance, kind="stable"))])
+
+    def safe_multiples(self, p: Problem) -> tuple[int, int, int]:
+        """Give multiples of M, N and K that keep any shape of this kind clear of a `defect`."""
+        return 1, 1, 1
+
     def limit(self, p: Problem, soc: Soc) -> str | None:
-        """Why the kernel refuses a problem although `archs`, `types` and `features` allow it."""
+        """Say why the kernel cannot run a problem although `archs`, `types` and `features` allow it."""
+        return None
+
+    def defect(self, p: Problem, soc: Soc) -> str | None:
+        """Say why the kernel runs this problem and gives wrong numbers, whatever the tiling."""
         return None
 
     def refusal(self, p: Problem, soc: Soc) -> str | None:
-        """Why the kernel cannot take this problem on this chip, or None."""
+        """Say why the kernel must not be given this problem on this chip, or give None."""
+        return self.unsupported(p, soc) or self.defect(p, soc)
+
+    def unsupported(self, p: Problem, soc: Soc) -> str | None:
+        """Say why the kernel cannot even run the problem, so that there can be no timing of it."""
         if soc.arch not in self.archs:
             return f"does not run on {soc.arch_title}"
         for name, feature in _FEATURES.items():
@@ -136,7 +233,12 @@ class Kernel(ABC):
     def knob_names(self) -> tuple[str, ...]:
         return tuple(knob.name for knob in self.knobs)
 
+    @cached_property
+    def _knob_set(self) -> frozenset[str]:
+        return frozenset(self.knob_names)
+
     def legal(self, p: Problem, soc: Soc, t: Table) -> Bools:
+        """Say for each row whether its knobs are in range and all rules hold."""
         legal = np.ones(len(t), dtype=np.bool_)
         for knob in self.knobs:
             legal &= (t.columns[knob.name] >= knob.low) & (t.columns[knob.name] <= knob.high)
@@ -152,14 +254,31 @@ class Kernel(ABC):
         return t if legal.all() else t.take(legal)
 
     def violations(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, str]:
-        """The text of each broken rule by its name."""
+        """Give the text of each rule that one tiling breaks, by the rule's name."""
+        if tiling.keys() != self._knob_set:
+            return {"KNOBS": f"a tiling sets exactly these knobs: {', '.join(self.knob_names)}"}
         if strays := [knob for knob in self.knobs if not knob.low <= tiling[knob.name] <= knob.high]:
             return {"RANGE": "; ".join(f"{knob.name} is from {knob.low} to {knob.high}" for knob in strays)}
-        t = Table(tiling)
-        return {rule.name: rule.text for rule in self.rules if not np.all(rule.holds(p, soc, t))}
+        t = ScalarTable(tiling)
+        broken = {rule.name: rule.text for rule in self.rules if not rule.holds(p, soc, t)}
+        if defect := self.defect(p, soc):
+            broken["DEFECT"] = defect
+        return broken
+
+    def completed(self, p: Problem, soc: Soc, tiling: Tiling) -> Tiling:
+        """Give a stored tiling the defaults of the knobs that were added since. It may stay illegal."""
+        if tiling.keys() >= self._knob_set:
+            return tiling
+        values = self.defaults(p, soc, tiling) | tiling
+        return {name: values[name] for name in self.knob_names if name in values} | tiling
+
+    def legality_digest(self) -> str:
+        """Name today's knobs and rules. When it changes, the kernel's stored answers are decided again."""
+        stated = [[knob.name, knob.low, knob.high] for knob in self.knobs], [rule.text for rule in self.rules]
+        return hashlib.sha256(json.dumps(stated).encode()).hexdigest()[:16]
 
     def candidates(self, p: Problem, soc: Soc, rows: int = 20_000) -> Iterator[Table]:
-        """All candidates, which can be millions, in tables of at most `rows`."""
+        """Give all candidates, which can be millions, in tables of at most `rows`."""
 
         def walk(table: Table, moves: tuple[Move, ...]) -> Iterator[Table]:
             table = self.keep_legal(p, soc, table)
@@ -171,11 +290,11 @@ class Kernel(ABC):
         return walk(self.seeds(p, soc), self.moves)
 
     def defaults(self, p: Problem, soc: Soc, given: Tiling) -> Tiling:
-        """Values for the knobs that a user may leave out."""
+        """Give values for the knobs that a user may leave out."""
         return self.stock(p, soc) or {}
 
     def parse_tiling(self, p: Problem, soc: Soc, values: Mapping[str, object]) -> Tiling:
-        """From text or JSON values by knob name. Blanks take their defaults; other names are ignored."""
+        """Read text or JSON values by knob name. Blanks take their defaults; other names are ignored."""
         given = {
             name: parse_int(name, values[name]) for name in self.knob_names if not is_blank(values.get(name))
         }

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from search_spaces.values import is_blank, parse_choice, parse_flag, parse_int, 
 MAX_DIMENSION = 2**30
 MAX_ELEMENTS = 2**48
 MAX_GROUPS = 2**16
+_PLAIN_SIDE = 4096
 
 _FORMATS = {"nd": "nd", "format_nd": "nd", "nz": "nz", "fractal_nz": "nz"}
 CHOICES: dict[str, dict[str, str]] = {
@@ -185,6 +186,18 @@ class Problem:
         """Memory traffic when every operand moves once."""
         weights = self.loaded_groups * self.k * self.n * (0.5 if self.sparse else 1)
         return self.batch * ((self.m * self.k + weights) * self.in_bytes + self.m * self.n * self.out_bytes)
+
+
+def kind_of(p: Problem) -> Problem:
+    """Give the large, aligned problem that stands for all shapes with these types, layouts and features."""
+    rows = 1 if p.format_a == "vector" else _PLAIN_SIDE
+    batch, groups = min(p.batch, 2), min(p.groups, 2)
+    return replace(p, m=rows, n=_PLAIN_SIDE, k=_PLAIN_SIDE, batch=batch, groups=groups, active_groups=0)
+
+
+def layer_of(p: Problem) -> Problem:
+    """Give the problem without its M, which is written as an M of 1."""
+    return p.with_shape(1, p.n, p.k)
 
 
 def is_shape(text: str) -> bool:

@@ -1,5 +1,8 @@
 """Every kernel, by name and by family."""
 
+import re
+from functools import lru_cache
+
 from search_spaces.errors import FieldError
 from search_spaces.kernel import Kernel
 from search_spaces.kernels.ascendc.matmul import AscendcMatmul
@@ -18,29 +21,62 @@ from search_spaces.values import shown
 
 DEFAULT_FAMILY = "catlass"
 
-KERNELS: dict[str, Kernel] = {
-    kernel.name: kernel
-    for kernel in (
-        Basic(),
-        Optimized(),
-        SplitK(),
-        Quant(),
-        Dynamic(),
-        StreamK(),
-        Grouped(),
-        Mx(),
-        CannMatmul(),
-        CannQuant(),
-        AscendcMatmul(),
-        PyptoMatmul(),
-    )
-}
+_BUILT_IN: tuple[Kernel, ...] = (
+    Basic(),
+    Optimized(),
+    SplitK(),
+    Quant(),
+    Dynamic(),
+    StreamK(),
+    Grouped(),
+    Mx(),
+    CannMatmul(),
+    CannQuant(),
+    AscendcMatmul(),
+    PyptoMatmul(),
+)
+BUILT_IN_FAMILIES = frozenset(kernel.family for kernel in _BUILT_IN)
+KERNELS: dict[str, Kernel] = {kernel.name: kernel for kernel in _BUILT_IN}
+"""`register` adds to it at any time, so read it when it is needed and keep no copy."""
+_NAME = re.compile(r"[a-z][a-z0-9_]{0,39}\.[a-z][a-z0-9_]{0,39}")
 
 
-def kernels_named(name: str) -> list[Kernel]:
-    """The kernel of that name, or the members of that family."""
+def register(kernel: Kernel) -> None:
+    """Add a kernel to this process, or replace an added one of the same name."""
+    if not _NAME.fullmatch(kernel.name):
+        raise FieldError("name", f"{shown(kernel.name)} is not family.name in lower case, such as acme.gemm")
+    if kernel.family in BUILT_IN_FAMILIES:
+        raise FieldError("name", f"{kernel.family} is a built-in family: choose a name of your own")
+    KERNELS[kernel.name] = kernel
+    kernels_named.cache_clear()
+
+
+def unregister(name: str) -> None:
+    """Take an added kernel away again. What is stored for it stays."""
+    if KERNELS[name] in added_kernels():
+        del KERNELS[name]
+        kernels_named.cache_clear()
+
+
+def added_kernels() -> list[Kernel]:
+    """Give the kernels that were registered after start-up, for another process to register too."""
+    return [kernel for kernel in list(KERNELS.values()) if kernel.family not in BUILT_IN_FAMILIES]
+
+
+def kernel_and_family_names() -> list[str]:
+    return sorted({name for kernel in list(KERNELS.values()) for name in (kernel.name, kernel.family)})
+
+
+def bank_kernels() -> dict[str, Kernel]:
+    """Give the kernels that CANN tiles from a knowledge bank, by their operators' names."""
+    return {kernel.bank_operator: kernel for kernel in _BUILT_IN if kernel.bank_operator}
+
+
+@lru_cache(256)
+def kernels_named(name: str) -> tuple[Kernel, ...]:
+    """Give the kernel of that name, or the members of that family."""
     wanted = name.strip().lower()
-    found = [kernel for kernel in KERNELS.values() if wanted in (kernel.name, kernel.family)]
+    found = tuple(kernel for kernel in list(KERNELS.values()) if wanted in (kernel.name, kernel.family))
     if not found:
         raise FieldError("kernel", f"unknown kernel or family {shown(name)}; kernels: {', '.join(KERNELS)}")
     return found

@@ -64,6 +64,10 @@ class Soc:
         """The time to move every operand once at the nominal memory bandwidth."""
         return problem.least_bytes / (self.memory_gb_s * 1e3)
 
+    def floor_us(self, problem: Problem) -> float:
+        """The roofline: the time of the cube or of the memory, whichever is longer."""
+        return max(self.peak_us(problem), self.memory_us(problem))
+
 
 def _build(name: str, chip: dict[str, int], arch: dict[str, Any]) -> Soc:
     return Soc(

@@ -109,3 +109,14 @@ class Table:
         rows = self.matrix()
         packed = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1]))).ravel()
         return self.take(np.sort(np.unique(packed, return_index=True)[1]))
+
+
+class ScalarTable(Table):
+    """One tiling whose columns are numpy scalars, on which a rule runs several times faster than on arrays.
+
+    Every lookup checks its answer this way, so a rule must use only operations that take both.
+    """
+
+    def __init__(self, tiling: Mapping[str, int]) -> None:
+        columns: dict[str, Any] = {name: np.int64(value) for name, value in tiling.items()}
+        vars(self).update(columns, columns=columns, _rows=1)

@@ -23,6 +23,8 @@ class Refused(FieldError):
 
 @dataclass(frozen=True)
 class Target:
+    """One problem for one kernel on one chip, with its operands in the L2 cache (warm) or not (cold)."""
+
     soc: Soc
     kernel: Kernel
     problem: Problem
@@ -34,6 +36,16 @@ class Target:
     @cached_property
     def _stock(self) -> Tiling | None:
         return self.kernel.stock(self.problem, self.soc)
+
+    @property
+    def has_model(self) -> bool:
+        return self.kernel.has_model(self.soc)
+
+    @property
+    def bank_operator(self) -> str:
+        if self.kernel.bank_operator is None:
+            raise FieldError("kernel", f"{self.kernel.name} is not tiled from a knowledge bank")
+        return self.kernel.bank_operator
 
     def violations(self, tiling: Tiling) -> dict[str, str]:
         return self.kernel.violations(self.problem, self.soc, tiling)

@@ -7,13 +7,13 @@ from fastapi import APIRouter, FastAPI
 from fastapi.concurrency import run_in_threadpool
 from fastapi.staticfiles import StaticFiles
 
+from api.dashboard.answer_table import LiveAnswerTable
 from api.dashboard.routes import campaigns, exports, model, new_campaign, problem, signin, table, what_if
-from api.dashboard.standings import Follower
 
 
 def install(app: FastAPI) -> None:
     """Add the pages and their static files."""
-    app.state.follower = Follower(app.state.context.db)
+    app.state.answer_table = LiveAnswerTable(app.state.context.db)
     app.state.previews = {}
     pages = APIRouter(lifespan=_read_answers)
     for page in (table, exports, problem, what_if, new_campaign, campaigns, model, signin):
@@ -25,5 +25,5 @@ def install(app: FastAPI) -> None:
 @asynccontextmanager
 async def _read_answers(app: FastAPI) -> AsyncIterator[None]:
     """At start-up, so that the first visitor does not wait for it, nor slow the lookups down."""
-    await run_in_threadpool(app.state.follower.current)
+    await run_in_threadpool(app.state.answer_table.current)
     yield

@@ -9,7 +9,7 @@ import numpy as np
 from db import Measurement
 from search_spaces import Table, Target
 from search_spaces.table import Floats
-from tuner.predictions import Models
+from tuner.cost_model.calibrated import Models
 
 MOST_PROBLEMS = 400
 FEWEST_FOR_A_PICK = 5
@@ -51,11 +51,13 @@ class Score:
 
 def compare(timings: Sequence[Measurement], models: Models) -> list[Comparison]:
     """For the first `MOST_PROBLEMS` targets. An unknown L2 policy is taken as cold."""
-    by_target: defaultdict[Target, list[Measurement]] = defaultdict(list)
+    by_target: defaultdict[tuple[Target, int], list[Measurement]] = defaultdict(list)
     for timing in timings:
-        by_target[Target(timing.soc, timing.kernel, timing.problem, timing.l2 or "cold")].append(timing)
+        target = Target(timing.soc, timing.kernel, timing.problem, timing.l2 or "cold")
+        if target.has_model and set(timing.tiling or ()) == set(target.kernel.knob_names):
+            by_target[target, timing.problem.loaded_groups].append(timing)
     comparisons = []
-    for target, rows in list(by_target.items())[:MOST_PROBLEMS]:
+    for (target, _), rows in list(by_target.items())[:MOST_PROBLEMS]:
         table = Table.of([row.tiling or {} for row in rows])
         legal = target.kernel.legal(target.problem, target.soc, table)
         if legal.any():

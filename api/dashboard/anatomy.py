@@ -18,8 +18,8 @@ class Anatomy:
 
 
 def anatomy(model: CostModel, target: Target, tiling: Tiling | None) -> Anatomy | None:
-    """None for the vendor's closed tiling, and for one that breaks a rule."""
-    if tiling is None or target.violations(tiling):
+    """Give None for the vendor's closed tiling, one that breaks a rule, and a kernel with no model."""
+    if tiling is None or not target.has_model or target.violations(tiling):
         return None
     schedule = target.schedule(Table(tiling))
     native = target.kernel.native(target.problem, target.soc, tiling)["text"]

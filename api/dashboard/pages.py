@@ -13,14 +13,15 @@ from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from api.dashboard import formats, links
-from api.dashboard.session import form_proof
-from api.misses import Busy, Misses
+from api.http.errors import Busy
+from api.http.session import form_proof
+from api.lookup.misses import Misses
 from db import Database, DatabaseError
-from search_spaces import KERNELS, SOCS, InputError
+from search_spaces import SOCS, InputError, wording
 from search_spaces.dtypes import INPUTS
+from search_spaces.registry import kernel_and_family_names
 from search_spaces.table import ceil_div
 from search_spaces.values import parse_int
-from tuner import wording
 
 _Result = TypeVar("_Result")
 _HEADERS = {
@@ -44,7 +45,6 @@ _templates.globals |= {
     "gain": wording.gain_text,
     "SOCS": list(SOCS),
     "DTYPES": INPUTS,
-    "KERNELS": sorted({*KERNELS, *(kernel.family for kernel in KERNELS.values())}),
 }
 _templates.filters |= {
     "problem": wording.problem_text,
@@ -64,7 +64,9 @@ _templates.filters |= {
 def render(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
     proof = form_proof(request)
     shared = {"db_option": _db_option(request.app.state.context.db) if proof else "", "proof": proof}
-    html = _templates.get_template(template).render(shared | values, query=dict(request.query_params))
+    html = _templates.get_template(template).render(
+        shared | values, KERNELS=kernel_and_family_names(), query=dict(request.query_params)
+    )
     return HTMLResponse(html, status)
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from api.dashboard.answer_table import AnswerTable
 from api.dashboard.links import parse_soc
-from api.dashboard.standings import KERNEL_NAMES, Standings
 from db.answers import TIERS
 from db.browsing import Key
 from search_spaces import FieldError, kernels_named
@@ -39,6 +39,7 @@ class View:
     shape: str = ""
     source: str = ""
     l2: str = ""
+    workload: str = ""
     sort: str = "-total"
 
     @classmethod
@@ -68,15 +69,15 @@ class Selection:
     Positions count within the selection. Its columns read by name.
     """
 
-    def __init__(self, standings: Standings, view: View) -> None:
-        self._standings = standings
-        self._rows = np.flatnonzero(_passing(standings, view))
+    def __init__(self, answer_table: AnswerTable, view: View) -> None:
+        self._table = answer_table
+        self._rows = np.flatnonzero(_passing(answer_table, view))
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __getitem__(self, column: str) -> NDArray[Any]:
-        values = self._standings.columns[column]
+        values = self._table.columns[column]
         return values if len(values) == len(self) else values.take(self._rows)
 
     @cached_property
@@ -94,7 +95,7 @@ class Selection:
         return len(self) > 0 and any(np.ptp(self[column]) for column in ("soc", "l2"))
 
     def keys(self, positions: Ints) -> list[Key]:
-        return self._standings.keys(self._rows[positions])
+        return self._table.keys(self._rows[positions])
 
     def ordered(self, sort: str, start: int, stop: int) -> Ints:
         """One slice of the stable order, found without sorting the rest."""
@@ -147,19 +148,20 @@ _PARSERS: dict[str, Callable[[str], str]] = {
     "shape": str,
     "source": lambda text: parse_choice("source", text, {name: name for name in SOURCES}),
     "l2": parse_l2,
+    "workload": str,
     "sort": _parse_sort,
 }
 
 
-def _passing(standings: Standings, view: View) -> Bools:
-    c = standings.columns
+def _passing(answer_table: AnswerTable, view: View) -> Bools:
+    c = answer_table.columns
     passing: Bools = c["leads"].copy()
     if view.kernel:
-        members = [KERNEL_NAMES.index(kernel.name) for kernel in kernels_named(view.kernel)]
+        members = [answer_table.kernels.index(kernel.name) for kernel in kernels_named(view.kernel)]
         passing = _among(c["kernel"], members) & (c["leads_family"] | (len(members) == 1))
     for column in ("soc", "dtype", "l2"):
         if word := getattr(view, column):
-            passing &= standings.equal(column, word)
+            passing &= answer_table.equal(column, word)
     if view.source:
         passing &= _among(c["tier"], [TIERS.index(tier) for tier in SOURCES[view.source]])
     if view.shape:

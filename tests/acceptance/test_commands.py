@@ -7,7 +7,7 @@ import pytest
 
 from search_spaces import KERNELS, SOCS
 from tests.support.processes import ROOT, environment
-from tuner.measurement_csv import read_measurements
+from tuner.formats.measurement_csv import read_measurements
 
 
 def test_a_real_profile_is_tuned_and_then_served(cli, shared):

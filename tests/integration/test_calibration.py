@@ -4,10 +4,11 @@ import pytest
 
 from db import Measurement, answers, measurements
 from search_spaces import Problem, Target, get_kernel, get_soc
-from tuner.calibration import calibrate
+from tuner.answers.prediction import predicted_answer
+from tuner.answers.resolve import lookup
 from tuner.cost_model import CostModel, shortlist
-from tuner.lookup import lookup
-from tuner.predictions import Models, predicted_answer
+from tuner.cost_model.calibrated import Models
+from tuner.cost_model.calibration import calibrate
 
 SOC = get_soc("910b3")
 SHIPPED = CostModel()

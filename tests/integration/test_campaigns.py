@@ -8,12 +8,13 @@ import pytest
 from typer.testing import CliRunner
 
 from db import campaigns as rows
-from db import demand, jobs, usage, workers
+from db import demand, jobs, workers
 from db.demand import Demand
 from db.usage import Usage
 from db.workers import Member
 from search_spaces import FieldError, InputError, Problem, get_soc
 from tests.support.processes import environment
+from tests.support.scripted_device import store_usage
 from tilewright.cli import build_app
 from tuner import campaigns
 from tuner.campaigns import MAX_PROBLEMS, CampaignOptions, UnknownCampaign
@@ -152,7 +153,7 @@ def test_demand_becomes_a_campaign_for_each_soc_kernel_and_policy(db):
     asked = Demand(SOC, "catlass", Problem(8, 256, 256), "cold", 500, 9.0)
     others = [replace(asked, problem=Problem(9, 256, 256)), replace(asked, l2="warm", calls=2)]
     with db.write() as connection:
-        usage.save(connection, SOC, asked.problem, Usage(3, 12.5, "MatMulV3"))
+        store_usage(connection, SOC, asked.problem, Usage(3, 12.5, "MatMulV3"))
         demand.add(connection, [asked, *others, replace(asked, soc=get_soc("910b4"), calls=1)])
 
     made = [campaigns.status(db, campaign) for campaign in campaigns.start_from_demand(db)]
@@ -205,5 +206,5 @@ def test_bad_options_are_named(db, line, message):
 
 
 def test_only_a_worker_imports_dbos():
-    script = "import sys, api.campaigns, tilewright.cli as c; c.build_app(); sys.exit('dbos' in sys.modules)"
+    script = "import sys, api.routes.campaigns, tilewright.cli as c; c.build_app(); sys.exit('dbos' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], env=environment()).returncode == 0

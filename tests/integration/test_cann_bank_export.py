@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import pytest
 
-from db import Measurement, Status, answers, measurements
+from db import Measurement, Status, answers
 from search_spaces import KERNELS, InputError, Problem, Target, get_soc
 from search_spaces.kernels.cann.bank_key import MATMUL, bank_path, bank_row, info_dict, key_ids, packed
-from tuner.banks import first_guesses
+from tuner.answers import recording
+from tuner.answers.prediction import predicted_answer
 from tuner.cost_model import CostModel
 from tuner.exports.cann_bank import export
-from tuner.imports import import_files
-from tuner.predictions import predicted_answer
-from tuner.search.settle import settle
+from tuner.formats.importing import import_files
+from tuner.search.warm_starts import bank_tilings
 
 SOC, KERNEL = get_soc("910b3"), KERNELS["cann.matmul"]
 P = Problem(16, 4096, 4096)
@@ -36,8 +36,7 @@ def measure(db, p, stock_us, *timed, l2="cold"):
         Measurement(SOC, KERNEL, p, t, l2, us, Status.OK if us else Status.WRONG_RESULT) for t, us in pairs
     ]
     with db.write() as connection:
-        measurements.add(connection, rows)
-    settle(db, Target(SOC, KERNEL, p, l2))
+        recording.record(connection, rows)
 
 
 class Bank:
@@ -65,7 +64,7 @@ def test_a_winner_is_written_as_cann_reads_it_and_imports_again(db, bank):
     assert bank.export() == [tiling()]
     assert json.loads(bank.file.read_text()) == bank_row(MATMUL, P, tiling())
     import_files(db, [bank.file])
-    assert first_guesses(db, Target(SOC, KERNEL, P)) == [tiling()]
+    assert bank_tilings(db, Target(SOC, KERNEL, P)) == [tiling()]
 
 
 @pytest.mark.parametrize(

@@ -8,19 +8,21 @@ import pytest
 
 from db import Answer, usage
 from search_spaces import KERNELS, InputError, Problem, Target, get_soc
-from search_spaces.kernels.catlass.base import needs_padding
 from search_spaces.kernels.catlass.dynamic.params import tiling_key
+from search_spaces.kernels.catlass.padding import needs_padding
+from search_spaces.kinds import kinds, with_m
 from search_spaces.problem import CHOICES, FIELDS
 from tests.support import lookup_vectors as vectors
 from tests.support.headers import Header, compile_cpp, needs_compiler
-from tuner.cost_model import CostModel, best_tiling
+from tests.support.scripted_device import store_usage
+from tuner.answers.prediction import predicted_answer
+from tuner.answers.resolve import lookup
+from tuner.cost_model import CostModel
+from tuner.cost_model.optimum import best_tiling
+from tuner.exports.cpp import contents as plan
 from tuner.exports.cpp import export, refusal
-from tuner.headers import plan
-from tuner.headers.render import ENUMS, TRAITS
-from tuner.headers.shapes import kinds, with_m
-from tuner.headers.variants import Variant
-from tuner.lookup import lookup
-from tuner.predictions import predicted_answer
+from tuner.exports.cpp.render import ENUMS, TRAITS
+from tuner.exports.cpp.variants import Variant
 
 pytestmark = needs_compiler
 MODEL, SOC, BASIC = CostModel(), get_soc("910b3"), KERNELS["catlass.basic"]
@@ -214,7 +216,7 @@ def test_one_variant_goes_to_the_problem_with_the_calls(db, tmp_path, coarse, bu
     problems = [Problem(m, 4096, 4096) for m in (16, 300, 4096)]
     stored = tuned(db, BASIC, SOC, problems)
     with db.write() as connection:
-        usage.save(connection, SOC, problems[busy], usage.Usage(calls=10**9))
+        store_usage(connection, SOC, problems[busy], usage.Usage(calls=10**9))
     header, report = exported(db, tmp_path, max_variants=1)
     replies = header.ask([*problems, Problem(777, 4096, 4096), Problem(5, 6, 7)])
     assert replies[busy].tiling == stored[busy].tiling

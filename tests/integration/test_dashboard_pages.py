@@ -10,17 +10,18 @@ import pytest
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
-from api.app import create_app
 from api.dashboard.links import problem_url, what_if_url
 from api.dashboard.routes.exports import FORMATS
-from db import Database, Measurement, Status, answers, demand, measurements
+from api.service.app import create_app
+from db import Database, Measurement, Status, answers, demand
 from search_spaces import KERNELS, SOCS, Problem, Table, Target, get_soc
 from tests.support.dashboard import SOC, answer, store, text_of
 from tests.support.processes import TOKEN
-from tilewright.commands import export
+from tilewright.cli.commands import export
 from tuner import campaigns
+from tuner.answers import recording
+from tuner.answers.prediction import predicted_answer
 from tuner.cost_model import CostModel, shortlist
-from tuner.predictions import predicted_answer
 
 MARKUP = "<img src=x onerror=alert(1)>"
 WORKLOAD = b"m,n,k,calls\n64,128,256,3\n128,128,256,4\n"
@@ -58,7 +59,7 @@ def add_trials(db, target, *results):
     """Each result is a tiling, a time and further fields."""
     place = target.soc, target.kernel, target.problem
     with db.write() as connection:
-        measurements.add(connection, [Measurement(*place, t, "cold", us, **more) for t, us, more in results])
+        recording.record(connection, [Measurement(*place, t, "cold", us, **more) for t, us, more in results])
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from db import Answer, Database, DatabaseError, Measurement, Status, answers, me
 from db.schema import metadata
 from search_spaces import Problem, Target, get_kernel, get_soc
 from tests.support.postgres import PASSWORD
+from tests.support.scripted_device import store_usage
 
 TARGET = Target(get_soc("910b3"), get_kernel("catlass.basic"), Problem(64, 128, 256, trans_b=True))
 PREDICTED = Answer(TARGET, TARGET.stock(), "model", 10.0, 12.0, model="1-a")
@@ -61,7 +62,7 @@ def test_a_measurement_comes_back_whole_and_is_stored_once(any_db):
 def test_usage_is_replaced_and_not_doubled(any_db):
     with any_db.write() as connection:
         for _ in range(2):
-            usage.save(connection, TARGET.soc, TARGET.problem, usage.Usage(7, 1.5, "MatMulV3"))
+            store_usage(connection, TARGET.soc, TARGET.problem, usage.Usage(7, 1.5, "MatMulV3"))
         assert usage.of_soc(connection, TARGET.soc) == {TARGET.problem.key: usage.Usage(7, 1.5, "MatMulV3")}
 
 

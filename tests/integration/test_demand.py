@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from api.question import Question
-from api.tally import MAX_PENDING, Tally
+from api.lookup.demand import MAX_PENDING, WorkloadBuilder
+from api.lookup.question import Question
 from db import DatabaseError, demand
 from db.demand import Demand
 from search_spaces import Problem, get_soc
@@ -55,10 +55,10 @@ def test_a_current_measurement_of_the_kernel_or_in_the_family_ends_demand(any_db
 
 
 def test_a_full_tally_goes_on_counting_what_it_holds(db):
-    tally = Tally(db)
+    builder = WorkloadBuilder(db)
     for m in [*range(1, MAX_PENDING + 50), 1]:
-        tally.count(question(m), None)
-    asyncio.run(tally.flush())
+        builder.count(question(m), None)
+    asyncio.run(builder.flush())
     calls = {item.problem.m: item.calls for item in listed(db)}
     assert (len(calls), calls[1]) == (MAX_PENDING, 2)
 
@@ -68,13 +68,13 @@ def test_counts_outlast_a_write_that_fails(db):
         with db.write() as connection:
             connection.exec_driver_sql(f"ALTER TABLE {old} RENAME TO {new}")
 
-    tally = Tally(db)
-    tally.count(question(1), None, calls=7)
+    builder = WorkloadBuilder(db)
+    builder.count(question(1), None, calls=7)
     rename("demand", "away")
     with pytest.raises(DatabaseError):
-        asyncio.run(tally.flush())
+        asyncio.run(builder.flush())
     rename("away", "demand")
-    asyncio.run(tally.flush())
+    asyncio.run(builder.flush())
     assert [item.calls for item in listed(db)] == [7]
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from db import Measurement, measurements
+from db import Measurement
 from search_spaces import FieldError
 from tests.support import npu
 from tests.support.npu import SOC, target
+from tuner.answers import recording
 from tuner.exports.torch import export
 from tuner.runners.npu.runner import VENDOR_TIME
-from tuner.search.settle import settle
 
 LINEAR = target("catlass.basic", trans_b=True)
 
@@ -23,8 +23,7 @@ def record(db, case, time_us, vendor_us=None, toolchain="A"):
         SOC, case.kernel, case.problem, case.stock(), "cold", time_us, toolchain=toolchain, extra=extra
     )
     with db.write() as connection:
-        measurements.add(connection, [row])
-    settle(db, case, toolchain)
+        recording.record(connection, [row])
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,11 @@ import pytest
 from db import Database, Measurement, Status, answers, measurements
 from search_spaces import KERNELS, InputError, Problem, Target, get_soc
 from search_spaces.kernels.cann.bank_key import MATMUL, bank_row
-from tuner.banks import first_guesses
 from tuner.exports.csv import export
-from tuner.imports import import_files
-from tuner.measurement_csv import read_measurements
+from tuner.formats.importing import import_files
+from tuner.formats.measurement_csv import read_measurements
 from tuner.runners.replay import ReplayRunner
+from tuner.search.warm_starts import bank_tilings
 
 SOC = get_soc("910b3")
 TARGET = Target(SOC, KERNELS["catlass.basic"], Problem(256, 512, 1024))
@@ -173,21 +173,21 @@ def test_mstuner_results_are_the_sweep_of_the_measurement_csv(db, shared):
     assert found == expected
 
 
-def test_bank_rows_become_first_guesses_and_never_measurements(any_db, shared):
+def test_bank_rows_become_bank_tilings_and_never_measurements(any_db, shared):
     banks = sorted((shared / "banks").glob("*.json"))
     assert [r.added for r in import_files(any_db, banks * 2)] == [140, 85, 13, 0, 0, 0]
     assert stored(any_db) == []
 
     target = Target(get_soc("910b2"), KERNELS["cann.matmul"], Problem(8192, 6272, 5120, dtype="bf16"))
-    assert first_guesses(any_db, target) == [json.loads(banks[0].read_text().splitlines()[0])["knowledge"]]
+    assert bank_tilings(any_db, target) == [json.loads(banks[0].read_text().splitlines()[0])["knowledge"]]
     assert answer(any_db, target) is None
-    assert first_guesses(any_db, replace(target, soc=SOC)) == []  # The row launches 24 cores.
-    assert first_guesses(any_db, replace(target, problem=Problem(8191, 6272, 5120))) == []
-    assert first_guesses(any_db, replace(target, kernel=TARGET.kernel)) == []
+    assert bank_tilings(any_db, replace(target, soc=SOC)) == []  # The row launches 24 cores.
+    assert bank_tilings(any_db, replace(target, problem=Problem(8191, 6272, 5120))) == []
+    assert bank_tilings(any_db, replace(target, kernel=TARGET.kernel)) == []
     quant = Problem(
         32, 1664, 11264, dtype="int8", out_dtype="int8", quant="per_channel", bias=True, trans_b=True
     )
-    assert first_guesses(any_db, Target(target.soc, KERNELS["cann.quant"], quant))[0]["n_dim"] == 21
+    assert bank_tilings(any_db, Target(target.soc, KERNELS["cann.quant"], quant))[0]["n_dim"] == 21
 
 
 def test_the_public_timings_go_in_and_come_back(cli, shared, tmp_path):

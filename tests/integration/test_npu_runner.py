@@ -10,10 +10,11 @@ import pytest
 
 from db import Status
 from search_spaces import KERNELS, FieldError, InputError, get_soc
+from search_spaces.kernels.catlass import device as sources
 from tests.support import npu
 from tests.support.npu import SOC, bank_tiling, is_running, recorded_pids, target
 from tests.support.processes import ROOT, wait_for
-from tuner.runners.npu import open_npu_runner, sources
+from tuner.runners.npu import open_npu_runner
 from tuner.runners.npu.builds import built
 from tuner.runners.npu.device import Device, DeviceError
 from tuner.runners.npu.on_device.build import Compiler, SetupError

@@ -11,7 +11,7 @@ from search_spaces import Problem, get_soc, targets_for
 from tests.support.processes import ROOT
 from tests.support.surface import surface
 from tuner import campaigns
-from tuner.lookup import lookup
+from tuner.answers.resolve import lookup
 
 FIXTURES = ROOT / "tests" / "fixtures"
 SOC = get_soc("Ascend910B3")

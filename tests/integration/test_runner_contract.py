@@ -17,12 +17,12 @@ from tests.support.scripted_device import (
     stored_answer,
     stored_rows,
 )
+from tuner.answers.evidence import key_of
 from tuner.cost_model import shortlist
-from tuner.measurement_csv import measurements_text, read_measurements
+from tuner.formats.measurement_csv import measurements_text, read_measurements
 from tuner.runners.model import ModelRunner
 from tuner.runners.replay import ReplayRunner
 from tuner.search import Budget, tune_problem
-from tuner.search.history import key_of
 
 BUDGET = Budget(trials=7, seed=3)
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from db import Status, bank_rows, measurements
+from db import Status, bank_rows
 from search_spaces import Problem, Target, get_kernel
-from search_spaces.kernels.cann.bank_key import OPERATORS, info_dict, packed
+from search_spaces.kernels.cann.bank_key import info_dict, packed
 from tests.support.scripted_device import (
     BASIC,
     CANN,
@@ -20,11 +20,12 @@ from tests.support.scripted_device import (
     stored_answer,
     stored_rows,
 )
-from tuner.cost_model import best_tiling, shortlist
+from tuner.answers import recording
+from tuner.answers.evidence import key_of
+from tuner.cost_model import shortlist
+from tuner.cost_model.optimum import best_tiling
 from tuner.runners.model import ModelRunner
 from tuner.search import Budget, tune_problem
-from tuner.search.history import key_of
-from tuner.search.settle import settle
 
 OPTIMIZED = replace(BASIC, kernel=get_kernel("catlass.optimized"))
 
@@ -35,8 +36,7 @@ def tune(db, device, *targets, trials=16):
 
 def remember(db, target, tiling, time_us, **fields):
     with db.write() as connection:
-        measurements.add(connection, [result(target, tiling, time_us, **fields)])
-    settle(db, target)
+        recording.record(connection, [result(target, tiling, time_us, **fields)])
 
 
 def runner_up(target):
@@ -69,7 +69,7 @@ def test_it_starts_from_an_imported_bank_row(db):
 
 
 def add_bank_row(db, tiling):
-    op = OPERATORS[CANN.kernel.name]
+    op = CANN.bank_operator
     with db.write() as connection:
         bank_rows.add(connection, SOC, [bank_rows.BankRow(op, packed(info_dict(op, PROBLEM)), tiling)])
 

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import pytest
 
-from api.forms import MAX_BATCH
-from api.guards import MAX_BODY_BYTES
+from api.http.guards import MAX_BODY_BYTES
+from api.routes.forms import MAX_BATCH
 from db import Answer, Database
 from search_spaces import Problem, targets_for
 from tests.support.lookup_vectors import ANSWERS, SOC, VECTORS, store, target_of
 from tests.support.processes import TOKEN, wait_for
 from tests.support.service import demanded, metric, serving
+from tuner.answers.resolve import lookup
 from tuner.cost_model import CostModel
-from tuner.lookup import lookup
 
 STORED = {"soc": SOC.name, "m": 1024, "n": 576, "k": 6144}
 

@@ -9,16 +9,18 @@ from dataclasses import asdict, replace
 
 import sqlalchemy as sa
 
-from api.index import Index
+from api.lookup.index import Index
 from db import Answer, Database, Measurement, Status, answers, calibrations, measurements
 from search_spaces import KERNELS, Problem, Target
 from tests.support.lookup_vectors import ANSWERS, SOC, store, store_crash
 from tests.support.postgres import PASSWORD
 from tests.support.processes import wait_for
 from tests.support.service import demanded, metric, serving
+from tuner.answers import recording
+from tuner.answers.prediction import predicted_answer
 from tuner.cost_model import CostModel
+from tuner.cost_model.calibrated import Models
 from tuner.cost_model.model import FORM
-from tuner.predictions import Models, predicted_answer
 
 ONE = ANSWERS["one"]
 
@@ -76,7 +78,7 @@ def test_a_calibration_renews_predictions_but_not_to_a_tiling_that_failed(db):
         with db.write() as connection:
             failed = predicted_answer(CostModel(type(shipped.parameters)(**fit)), target).tiling
             crash = Measurement(SOC, target.kernel, target.problem, failed, "cold", None, Status.CRASH)
-            measurements.add(connection, [crash])
+            recording.record(connection, [crash])
             calibrations.save(connection, SOC.name, FORM, fit)
         fitted = Models.load(db).for_soc(SOC)
         expected = predicted_answer(fitted, basic(70, 70, 70)).to_json()

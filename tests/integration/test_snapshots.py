@@ -17,9 +17,9 @@ from tests.support.lookup_vectors import ANSWERS, SOC, VECTORS, store, target_of
 from tests.support.processes import ROOT
 from tilewright_client import Client, Refused
 from tilewright_client._problem import canonical, key_of
+from tuner.answers.resolve import lookup
 from tuner.cost_model import CostModel
 from tuner.exports.snapshot import export
-from tuner.lookup import lookup
 
 FIRST_RELEASE = ROOT / "tests" / "fixtures" / "snapshot_v1.json"
 SIDES = st.one_of(

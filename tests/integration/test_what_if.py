@@ -1,6 +1,6 @@
 from db import Answer, answers
 from search_spaces import Problem, get_soc, targets_for
-from tuner.what_if import chosen_tiling
+from tuner.answers.what_if import chosen_tiling
 
 
 def test_knobs_go_over_the_models_best_where_the_vendors_tiling_won(db):

@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from db import Answer, answers, usage
 from search_spaces import Problem, Target, get_kernel, get_soc
+from tests.support.scripted_device import store_usage
 from tuner.cost_model import CostModel
 
 SOC = get_soc("Ascend910B3")
@@ -32,7 +33,7 @@ def store(db, *batch, **use):
     with db.write() as connection:
         answers.save(connection, batch)
         for each in batch if use else ():
-            usage.save(connection, each.target.soc, each.target.problem, usage.Usage(**use))
+            store_usage(connection, each.target.soc, each.target.problem, usage.Usage(**use))
 
 
 def text_of(html):

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from threadpoolctl import threadpool_limits
 
-from db import Database, Measurement, answers
+from db import Database, Measurement, changes
 from search_spaces import get_soc
 from tuner.campaigns.heartbeat import Periods
 from tuner.runners import Runner
@@ -61,7 +61,7 @@ class StandInDevice(Runner):
             if self.ordered("freeze", target):
                 (self.folder / f"freeze-{m}").rename(self.folder / f"held-{m}-{os.getpid()}")
                 with self.db.write() as connection:
-                    answers.next_revision(connection)
+                    changes.lock(connection)
                     os.kill(os.getpid(), signal.SIGSTOP)
             if self.ordered("raise", target):
                 raise RuntimeError("the stand-in\nwas told to fail")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from tuner.headers.render import ENUMS, TRAITS
+from tuner.exports.cpp.render import ENUMS, TRAITS
 
 needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
 STRICT = ("-Wall", "-Wextra", "-Werror", "-pedantic", "-Wshadow")

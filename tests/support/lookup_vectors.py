@@ -2,9 +2,10 @@
 
 import json
 
-from db import Answer, Measurement, Status, answers, measurements
+from db import Answer, Measurement, Status, answers
 from search_spaces import KERNELS, Problem, Target, get_soc
 from tests.support.processes import ROOT
+from tuner.answers import recording
 
 VECTORS = json.loads((ROOT / "tests" / "fixtures" / "lookup_vectors.json").read_text())
 SOC = get_soc(VECTORS["soc"])
@@ -30,4 +31,4 @@ def store_crash(db, target, tiling):
     """Under a warm L2, which must count for a cold one too."""
     crash = Measurement(target.soc, target.kernel, target.problem, tiling, "warm", None, Status.CRASH)
     with db.write() as connection:
-        measurements.add(connection, [crash])
+        recording.record(connection, [crash])

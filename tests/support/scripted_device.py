@@ -2,7 +2,7 @@
 
 import math
 
-from db import Measurement, Status, answers, measurements
+from db import Measurement, Status, answers, measurements, workloads
 from search_spaces import Problem, Target, get_kernel, get_soc
 from tuner.cost_model import CostModel
 from tuner.runners import Runner
@@ -61,3 +61,8 @@ def stored_rows(db):
 def stored_answer(db, target):
     with db.read() as connection:
         return answers.get(connection, target)
+
+
+def store_usage(connection, soc, problem, use):
+    """As a workload of this one problem."""
+    workloads.save(connection, soc, workloads.WorkloadName(problem.key), {problem: use})

@@ -7,9 +7,9 @@ import httpx
 import uvicorn
 from prometheus_client.parser import text_string_to_metric_families
 
-from api import server
-from api.app import create_app
-from api.settings import Settings
+from api.http import server
+from api.http.settings import Settings
+from api.service.app import create_app
 from tests.support.processes import TOKEN
 
 

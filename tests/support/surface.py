@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from typer.main import get_command
 
-from api.app import create_app
+from api.service.app import create_app
 from db import Database
 from search_spaces import KERNELS, SOCS
 from search_spaces.problem import FIELDS

@@ -5,7 +5,7 @@ from search_spaces import SOCS, Problem, get_soc
 from search_spaces.soc import ARCH_950
 from tests.support.workload_files import operator, profile_text, read_text
 from tuner.workloads import Entry
-from tuner.workloads.bank_reach import bank_reach, time_shares
+from tuner.workloads.bank_shares import entry_reach, time_shares
 
 A2 = get_soc("910b3")
 
@@ -34,16 +34,16 @@ A2 = get_soc("910b3")
     ],
 )
 def test_reach_follows_canns_routing(key, op_type, verdict, why):
-    reach = bank_reach(Entry(Problem.from_key(key), Usage(op_type=op_type)), A2)
+    reach = entry_reach(Entry(Problem.from_key(key), Usage(op_type=op_type)), A2)
     assert reach.verdict == verdict
     assert why in reach.why
 
 
 def test_reach_depends_on_the_chip():
     ascend_950 = next(soc for soc in SOCS.values() if soc.arch == ARCH_950)
-    assert bank_reach(Entry(Problem(64, 64, 64), Usage(op_type="MatMulV3")), ascend_950).verdict == "no"
+    assert entry_reach(Entry(Problem(64, 64, 64), Usage(op_type="MatMulV3")), ascend_950).verdict == "no"
     small = Entry(Problem(64, 64, 64, dtype="int8"))
-    assert [bank_reach(small, soc).verdict for soc in (A2, A2.limited(16))] == ["unknown", "no"]
+    assert [entry_reach(small, soc).verdict for soc in (A2, A2.limited(16))] == ["unknown", "no"]
 
 
 def test_shares_are_of_the_whole_profiles_time():

@@ -6,9 +6,10 @@ import pytest
 from benchmarks.reference import all_samples, read_samples
 from benchmarks.refit import fit_public_timings
 from search_spaces import Problem, Table, Target, get_kernel, get_soc
-from tuner.cost_model import CostModel, best_tiling, shortlist
+from tuner.cost_model import CostModel, shortlist
 from tuner.cost_model.explanation import explain
 from tuner.cost_model.fitting import Timings
+from tuner.cost_model.optimum import best_tiling
 from tuner.cost_model.parameters import BOUNDS, shipped_fit
 
 MODEL = CostModel()

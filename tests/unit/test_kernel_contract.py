@@ -14,7 +14,8 @@ from search_spaces.tasks import tasks
 from tests.support.kernel_cases import sample_candidates, settings_taken, target_of, targets
 from tests.support.processes import ROOT
 from tests.support.task_checks import assert_tasks_agree
-from tuner.cost_model import CostModel, best_tiling
+from tuner.cost_model import CostModel
+from tuner.cost_model.optimum import best_tiling
 
 pytestmark = [
     pytest.mark.parametrize("kernel", KERNELS.values(), ids=list(KERNELS)),

@@ -8,7 +8,8 @@ import pytest
 
 from search_spaces import Problem, Table, Target, get_kernel, get_soc, targets_for
 from search_spaces.schedule import Finish, Split
-from tuner.cost_model import CostModel, best_tiling
+from tuner.cost_model import CostModel
+from tuner.cost_model.optimum import best_tiling
 
 
 def target(kernel, shape, soc="910B2", **fields):

@@ -1,4 +1,4 @@
-from tilewright.layout import Column, table_lines
+from tilewright.cli.layout import Column, table_lines
 
 COLUMNS = [
     Column("Problem", ["16x4096x4096 bf16 NT", "8x8x8 fp16 NN"]),

@@ -5,9 +5,9 @@ import pytest
 from db import Answer
 from search_spaces import KERNELS, Problem, Target, targets_for
 from tests.support.lookup_vectors import ANSWERS, SOC, VECTORS, store, store_crash, target_of
+from tuner.answers.prediction import predicted_answer
+from tuner.answers.resolve import NEIGHBOUR_MARGIN, lookup
 from tuner.cost_model import CostModel
-from tuner.lookup import NEIGHBOUR_MARGIN, lookup
-from tuner.predictions import predicted_answer
 
 MODEL = CostModel()
 BASIC = KERNELS["catlass.basic"]

@@ -7,12 +7,12 @@ import pytest
 
 from search_spaces import get_soc
 from tests.support.npu import target
-from tuner.runners.npu import on_device, sources
+from tuner.runners.npu import on_device
 from tuner.runners.npu.bank_trials import why_not_applied
 
 
 def source(case, **changes):
-    return sources.program(case, case.stock() | changes).source
+    return case.kernel.device_program(case.problem, case.soc, case.stock() | changes).source
 
 
 @pytest.mark.parametrize("file", sorted(Path(on_device.__file__).parent.glob("*.py")), ids=lambda f: f.name)

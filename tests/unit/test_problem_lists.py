@@ -6,8 +6,9 @@ import pytest
 from search_spaces import FieldError, InputError, get_soc
 from tests.support.processes import ROOT
 from tests.support.workload_files import calls_by_key, read_text
-from tuner import sheets
-from tuner.workloads import WorkloadOptions, plan, read_upload, read_workload, reading, tally
+from tuner.formats import sheets
+from tuner.workloads import WorkloadOptions, plan, read_upload, read_workload, reading
+from tuner.workloads import builder as builder
 
 CLEAN = "m,n,k,dtype,trans_b,calls\n4096,512,64,fp16,1,3\n16,32,48,bf16,0,1\n"
 EXPECTED = {"4096x512x64,trans_b=1": 3, "16x32x48,dtype=bf16": 1}
@@ -111,7 +112,7 @@ def test_the_limits_refuse_by_name(tmp_path, monkeypatch):
     os.truncate(huge, sheets.MAX_FILE_BYTES + 1)
     with pytest.raises(InputError, match="limit of 16 GiB"):
         read_workload([str(huge)], WorkloadOptions())
-    monkeypatch.setattr(tally, "MAX_PROBLEMS", 1)
+    monkeypatch.setattr(builder, "MAX_PROBLEMS", 1)
     with pytest.raises(InputError, match="line 3: a workload holds at most 1 distinct"):
         read_text(CLEAN)
     monkeypatch.setattr(reading, "MAX_UPLOAD_BYTES", 1 << 20)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from search_spaces import InputError
 from tests.support.workload_files import calls_by_key, operator, profile_text, read_text
 from tuner.workloads import WorkloadOptions, read_workload
-from tuner.workloads.tally import Median
+from tuner.workloads.builder import Median
 
 MATMUL = operator("MatMulV3", "8,32;16,32", "8,16")
 

@@ -8,14 +8,14 @@ from typing import Any
 from sqlalchemy import Row
 from sqlalchemy.exc import InternalError, OperationalError
 
-from db import Database, DatabaseError, campaigns, jobs, usage, workers
+from db import Database, DatabaseError, campaigns, jobs, workers
 from db.answers import problem_of
 from search_spaces import InputError
+from search_spaces.wording import problem_text
 from tuner.campaigns.runners import Runners, needs_device, targets_of
-from tuner.predictions import Models
+from tuner.cost_model.calibrated import Models
 from tuner.runners.npu.device import DeviceError
 from tuner.search import Budget, tune_problem
-from tuner.wording import problem_text
 
 MAX_ATTEMPTS = 3
 HOST_FAULTS = (DeviceError, OSError)
@@ -68,8 +68,6 @@ class Attempt:
         runner, soc = self.runners.runner_for(campaign), targets[0].soc
         if campaign.wall_time_s is not None and needs_device(runner, targets):
             self._deadline = campaign.started_at + campaign.wall_time_s
-        with self.db.write() as connection:
-            usage.save(connection, soc, problem_of(row), usage.Usage(row.calls, row.observed_us, row.op_type))
         outcome = tune_problem(
             self.db,
             Models.load(self.db).for_soc(soc),

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from db import Database, campaigns, demand, usage
+from db.workloads import WorkloadName
 from search_spaces import L2, FieldError, InputError, Soc
 from search_spaces.registry import DEFAULT_FAMILY
 from tuner.campaigns.progress import CampaignStatus, find, status
 from tuner.runners.choice import parse_runner
 from tuner.workloads import MAX_UPLOAD_BYTES, Entry, Workload, plan
+from tuner.workloads.naming import store_workload
 
 MAX_PROBLEMS = 20_000
 MAX_BUDGET = 100_000
@@ -55,8 +57,12 @@ def start(
     kernel: str = DEFAULT_FAMILY,
     l2: L2 = "cold",
     options: CampaignOptions = _DEFAULTS,
+    stored_as: WorkloadName | None = None,
 ) -> int:
-    """Queue the workload's problems, the most time at stake first, and give the campaign's id."""
+    """Queue the workload's problems, the most time at stake first, and give the campaign's id.
+
+    Without `stored_as`, their calls order the campaign and belong to no workload.
+    """
     if (size := len(workload.entries)) > MAX_PROBLEMS:
         raise FieldError("problems", f"a campaign takes at most {MAX_PROBLEMS:,}, not {size:,}")
     planned = plan(workload, soc, kernel, l2)
@@ -67,6 +73,8 @@ def start(
     entries = sorted((job.entry for job in planned.jobs), key=lambda entry: -_at_stake_us(entry, soc))
     recording = options.replay and _recording(options.replay)
     with db.write() as connection:
+        if stored_as:
+            store_workload(connection, soc, stored_as, workload)
         return campaigns.add(
             connection,
             [(entry.problem, entry.usage) for entry in entries],
@@ -119,7 +127,7 @@ def resume(db: Database, campaign: int) -> CampaignStatus:
 
 def _at_stake_us(entry: Entry, soc: Soc) -> float:
     """The roofline stands in for a profiled time, since the model would keep `start` waiting."""
-    roofline_us = max(soc.peak_us(entry.problem), soc.memory_us(entry.problem))
+    roofline_us = soc.floor_us(entry.problem)
     return entry.usage.calls * (entry.usage.observed_us or roofline_us)
 
 

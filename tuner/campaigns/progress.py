@@ -9,8 +9,8 @@ from db import Database, campaigns
 from db import workers as heartbeats
 from search_spaces import FieldError, Problem
 from search_spaces.soc import soc_from_key
+from search_spaces.wording import problem_text
 from tuner.campaigns.pools import hosts_of
-from tuner.wording import problem_text
 
 _LARGEST_ID = 2**31 - 1
 _LISTED_FOR_S = 24 * 3600

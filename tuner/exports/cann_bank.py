@@ -5,42 +5,56 @@ CANN checks almost nothing in a row and its own heuristic is hard to beat, so a 
 
 import stat
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from db import Answer, Database, Status, answers, measurements, usage
+from db import Answer, Database, failed_tilings, workloads
 from db.bank_rows import BankRow
-from search_spaces import KERNELS, L2, InputError, Problem, Soc
+from db.usage import Usage
+from search_spaces import L2, InputError, Problem, Soc, Target
 from search_spaces.kernels.cann import bank_key
-from tuner.banks.choice import Choice, Member, choose
-from tuner.banks.files import read_bank
+from search_spaces.registry import bank_kernels
+from search_spaces.wording import problem_text
+from tuner.answers import Resolver
+from tuner.answers.evidence import Key, key_of
 from tuner.cost_model import CostModel
+from tuner.exports.bank_choice import Choice, Member, choose
 from tuner.exports.output import Report, write_atomically
-from tuner.predictions import Models, is_current
-from tuner.search.history import key_of
-from tuner.search.settle import unfailed_prediction
-from tuner.wording import problem_text
+from tuner.formats.bank_files import read_bank
 
 _NAMED_PROBLEMS = 10
 _LeftOut = defaultdict[str, list[Problem]]
 
 
 def export(
-    db: Database, soc: Soc, path: Path, *, include_predicted: bool = False, l2: L2 | None = None
+    db: Database,
+    soc: Soc,
+    path: Path,
+    *,
+    include_predicted: bool = False,
+    l2: L2 | None = None,
+    workload: str | None = None,
 ) -> Report:
     """`path` is the folder. The report's paths are the bank files written in it, and there may be none.
 
     A bank knows no L2 policy. Without `l2`, each problem counts as measured cold, else as measured warm.
     """
-    if soc.arch not in KERNELS["cann.matmul"].archs:
+    if not any(soc.arch in kernel.archs for kernel in bank_kernels().values()):
         raise InputError(f"banks are written only for Atlas A2 and A3, and {soc.name} is {soc.arch_title}")
-    model = Models.load(db).for_soc(soc) if include_predicted else None
+    resolver = Resolver.load(db, soc)
+    model = resolver.models.for_soc(soc) if include_predicted else None
+    with db.read() as connection:
+        used = workloads.usage_in(connection, soc, workload)
     left_out: _LeftOut = defaultdict(list)
     texts: dict[Path, str] = {}
     written: list[Choice] = []
-    for kernel, op in bank_key.OPERATORS.items():
-        groups = _groups(db, soc, kernel, l2, model)
+    for op, kernel in bank_kernels().items():
+        groups = _groups(db, resolver, resolver.stored_targets(soc, kernel, l2), used)
+        if workload is not None:
+            # A row also serves the problems outside the workload that share its key, so those keep their say.
+            groups = {
+                k: ms for k, ms in groups.items() if any(m.answer.target.problem.key in used for m in ms)
+            }
         file = path / bank_key.bank_path(soc, op)
         lines, choices = _merged(read_bank(file) if groups and file.exists() else [], groups, model, left_out)
         if choices:
@@ -56,29 +70,28 @@ def export(
 
 
 def _groups(
-    db: Database, soc: Soc, kernel: str, l2: L2 | None, model: CostModel | None
+    db: Database, resolver: Resolver, targets: Sequence[Target], used: Mapping[str, Usage]
 ) -> dict[bytes, list[Member]]:
-    """The kernel's stored problems by bank key."""
+    """Group one kernel's stored problems by bank key."""
+    if not targets:
+        return {}
+    soc, kernel, op = targets[0].soc, targets[0].kernel, targets[0].bank_operator
 
     def key(problem: Problem) -> bytes:
-        return bank_key.packed(bank_key.info_dict(bank_key.OPERATORS[kernel], problem))
+        return bank_key.packed(bank_key.info_dict(op, problem))
 
-    groups, faults = defaultdict(list), defaultdict(list)
+    best: dict[Problem, Answer] = {}
+    for answer in sorted(resolver.each(targets), key=lambda a: (a.rank[0], a.target.l2 != "cold")):
+        best.setdefault(answer.target.problem, answer)
+    groups = defaultdict(list)
+    failed: defaultdict[bytes, set[Key]] = defaultdict(set)
     with db.read() as connection:
-        for status in set(Status) - {Status.OK}:
-            for failure in measurements.of_soc(connection, soc, kernel=kernel, status=status):
-                faults[key(failure.problem)].append(failure)
-        used = usage.of_soc(connection, soc)
-        stored = [a for a in answers.of_soc(connection, soc, kernel=kernel) if l2 in (None, a.target.l2)]
-        best: dict[Problem, Answer] = {}
-        for answer in sorted(stored, key=lambda a: (a.rank[0], a.target.l2 != "cold")):
-            best.setdefault(answer.target.problem, answer)
+        for failures in failed_tilings.read(connection, soc=soc.name, kernel=kernel.name):
+            problem = Problem.from_key(failures.problem)
+            failed[key(problem)] |= resolver.failed.of(Target(soc, kernel, problem)) - {None}
         for problem, answer in best.items():
-            calls = used.get(problem.key, usage.Usage()).calls
-            member = Member.load(connection, answer, calls, faults[key(problem)])
-            if model and not is_current(answer, model):
-                member = replace(member, answer=unfailed_prediction(model, answer.target, member.failed))
-            groups[key(problem)].append(member)
+            calls = used.get(problem.key, Usage()).calls
+            groups[key(problem)].append(Member.load(connection, answer, calls, failed[key(problem)]))
     return groups
 
 
@@ -110,10 +123,7 @@ def _merged(
             added[key] = choice
             continue
         left_out[reason] += [member.answer.target.problem for member in groups[key]]
-    ours = (
-        bank_key.bank_row(bank_key.OPERATORS[c.target.kernel.name], c.target.problem, c.tiling)
-        for c in added.values()
-    )
+    ours = (bank_key.bank_row(c.target.bank_operator, c.target.problem, c.tiling) for c in added.values())
     kept = [line for line, row in present if row.key not in added]
     return [*kept, *map(bank_key.row_line, ours)], list(added.values())
 

@@ -1,15 +1,14 @@
-"""What all exports share."""
+"""What all exports share: their report, the choice of a workload, and safe writing."""
 
 import os
-import re
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from search_spaces import InputError
+from db import Database, workloads
+from search_spaces import InputError, Soc
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
-_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -18,6 +17,14 @@ class Report:
     rows: int
     notes: tuple[str, ...] = ()
     """What was left out and why, and any warning."""
+
+
+def workload_problems(db: Database, soc: Soc, workload: str | None) -> set[str] | None:
+    """Give the keys of the problems that an export is narrowed to, or None for all."""
+    if workload is None:
+        return None
+    with db.read() as connection:
+        return set(workloads.usage_in(connection, soc, workload))
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -46,9 +53,3 @@ def _writable_file(path: Path) -> Path:
             if file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC:
                 raise InputError(f"{path} is a database, and was left as it is")
     return path.resolve()
-
-
-def spreadsheet_text(text: str) -> str:
-    """A user's text as a CSV cell that no spreadsheet will run as a formula."""
-    risky = text.lstrip("' ").startswith(("=", "+", "-", "@", "\t", "\r")) and not _NUMBER.fullmatch(text)
-    return f"'{text}" if risky else text

@@ -1,63 +1,42 @@
 """A SoC's answers and fallbacks in one JSON document, from which a client answers with no service."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from db import Answer, Database, answer_rows
-from db.answer_rows import Row
-from db.answers import problem_of
+from db import Database
+from db.answer_rows import AnswerRow
+from db.answers import NO_TIME
 from search_spaces import KERNELS, Soc, Target
 from search_spaces.problem import CHOICES
-from tuner.exports.output import Report, write_atomically
-from tuner.fallbacks import Fallbacks, fallbacks
-from tuner.outdated import outdated, renewal
-from tuner.predictions import Models
-from tuner.stored import StoredAnswers, is_current
+from tuner.answers import Resolver
+from tuner.answers.fallbacks import Fallbacks, fallbacks
+from tuner.exports.output import Report, workload_problems, write_atomically
 
 FORMAT = "tilewright-snapshot"
 VERSION = 1
 """Raised only for a change that an older client would misread. New names need none."""
 
 
-def export(db: Database, soc: Soc, path: Path) -> Report:
-    """Predictions of an older model or fit are made again for the file. The database is only read."""
-    models = Models.load(db)
-    with db.read() as connection:
-        stored = StoredAnswers(answer_rows.serving(connection, soc))
-    for row in outdated(stored.rows(), models):
-        if work := renewal(db, models, row):
-            stored.add(_as_row(work()))
-    rows = served(soc, stored.rows(), models.for_soc(soc).version)
-    write_atomically(path, document(soc, rows, fallbacks(soc)))
+def export(db: Database, soc: Soc, path: Path, *, workload: str | None = None) -> Report:
+    """Write the file. Outdated predictions are made again for it, and the database is only read."""
+    resolver = Resolver.load(db, soc)
+    own = resolver.stored_targets(soc, problems=workload_problems(db, soc, workload))
+    rows = served(resolver, own, predict=True)
+    write_atomically(path, document(soc, rows, fallbacks(soc, resolver.failed)))
     notes = () if rows else (f"{soc.key} has no answers, so the snapshot holds only fallbacks.",)
     return Report((path,), len(rows), notes)
 
 
-def served(soc: Soc, rows: Sequence[Row], model_version: str) -> list[Row]:
-    """What a lookup of each kernel would give from these rows, in key order."""
-    if soc.key == soc.name:
-        return sorted(row for row in rows if is_current(row, model_version))
-    return sorted(map(_as_row, _under_core_limit(soc, rows, model_version)))
+def served(resolver: Resolver, targets: Sequence[Target], *, predict: bool = False) -> list[AnswerRow]:
+    """Give what a lookup of each target would. Without `predict`, leave out what would need the model."""
+    found = resolver.each(targets) if predict else filter(None, map(resolver.stored_answer, targets))
+    return [AnswerRow.of(answer) for answer in found if answer.time_us != NO_TIME]
 
 
-def _under_core_limit(soc: Soc, rows: Sequence[Row], model_version: str) -> Iterator[Answer]:
-    stored = StoredAnswers(rows)
-    for row in {(row.problem, row.kernel, row.l2): row for row in rows}.values():
-        if answer := stored.answer(Target(soc, KERNELS[row.kernel], problem_of(row), row.l2), model_version):
-            yield answer
-
-
-def _as_row(answer: Answer) -> Row:
-    t = answer.target
-    key = t.soc.key, t.problem.key, t.kernel.name, t.l2, t.problem.active_groups
-    tiling = json.dumps(answer.tiling) if answer.tiling else None
-    return Row(*key, tiling, answer.source, answer.stale, answer.time_us, answer.stock_us, answer.model)
-
-
-def document(soc: Soc, rows: Sequence[Row], by_kernel: Fallbacks) -> str:
-    """Equal contents give equal text."""
+def document(soc: Soc, rows: Sequence[AnswerRow], by_kernel: Fallbacks) -> str:
+    """Give the JSON. Equal contents give equal text."""
     # Many entries share few tilings and fallbacks, so each is written once and named by its place.
     tilings: dict[str, int] = {}
     shared: dict[str, int] = {}

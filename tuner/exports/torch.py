@@ -10,13 +10,12 @@ from importlib.resources import files
 from keyword import iskeyword
 from pathlib import Path
 
-from db import Answer, Database, Measurement, Status, answers, measurements
+from db import Answer, Database, Measurement, Status, measurements
 from search_spaces import L2, FieldError, Problem, Soc
-from search_spaces.kernels.cann.bank_key import OPERATORS
-from tuner.exports.output import Report, write_atomically
-from tuner.runners.npu import sources
+from search_spaces.wording import problem_text
+from tuner.answers import Resolver
+from tuner.exports.output import Report, workload_problems, write_atomically
 from tuner.runners.npu.runner import VENDOR_TIME
-from tuner.wording import problem_text
 
 _PARTS = ("build", "operands", "launcher", "calls")
 _NAMED_PROBLEMS = 5
@@ -36,12 +35,14 @@ class _Winner:
     vendor_us: float
 
 
-def export(db: Database, soc: Soc, path: Path, *, l2: L2 = "cold") -> Report:
+def export(db: Database, soc: Soc, path: Path, *, l2: L2 = "cold", workload: str | None = None) -> Report:
     module = path.stem
     if path.suffix != ".py" or not module.isidentifier() or iskeyword(module) or module in _TAKEN_NAMES:
         raise FieldError("output", "must be a name that Python can import, such as tuned_matmul.py")
+    resolver = Resolver.load(db, soc)
+    targets = resolver.stored_targets(soc, l2=l2, problems=workload_problems(db, soc, workload))
+    measured = _best_of_each(filter(None, map(resolver.stored_answer, targets)))
     with db.read() as connection:
-        measured = _best_of_each(answers.of_soc(connection, soc, l2=l2, source="measured"))
         vendor_times = _vendor_times(measurements.of_soc(connection, soc, status=Status.OK, l2=l2))
     tune = f"`tilewright tune WORKLOAD --soc {soc.name} --l2 {l2} --runner npu`"
     winners, left_out = [], defaultdict(list)
@@ -69,7 +70,7 @@ def _best_of_each(stored: Iterable[Answer]) -> list[Answer]:
     best: dict[Problem, Answer] = {}
     for answer in sorted(stored, key=lambda answer: answer.rank):
         target = answer.target
-        if answer.tiling and not sources.refusal(target) and not target.violations(answer.tiling):
+        if answer.source == "measured" and not target.kernel.device_refusal(target.problem, target.soc):
             best.setdefault(target.problem, answer)
     return sorted(best.values(), key=lambda answer: answer.target.problem.key)
 
@@ -78,7 +79,7 @@ def _vendor_times(rows: Iterable[Measurement]) -> dict[tuple[Problem, str], floa
     """torch_npu's fastest time for each problem and toolchain, so a winner has beaten every timing of it."""
     times: dict[tuple[Problem, str], float] = {}
     for row in rows:
-        is_vendor = row.kernel.name in OPERATORS and row.tiling is None
+        is_vendor = row.kernel.bank_operator and row.tiling is None
         if time_us := row.time_us if is_vendor else _time_in(row.extra.get(VENDOR_TIME, "")):
             key = row.problem, row.toolchain
             times[key] = min(time_us, times.get(key, math.inf))
@@ -122,7 +123,7 @@ def _tables(soc: Soc, winners: list[_Winner]) -> str:
     lines = [f"SOC = {soc.name!r}", f"ARCH = {soc.arch}", "# The times are measured.", "WINNERS = {"]
     for winner in winners:
         answer, target = winner.answer, winner.answer.target
-        program = sources.program(target, answer.tiling or {})
+        program = target.kernel.device_program(target.problem, soc, answer.tiling or {})
         lines += [
             f"    # {target.kernel.name}: {answer.time_us:.1f} us, torch_npu {winner.vendor_us:.1f} us",
             f"    {_call_key(target.problem)!r}:",

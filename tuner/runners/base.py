@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 from db import Measurement
-from search_spaces import Table, Target, Tiling
+from search_spaces import Soc, Table, Target, Tiling
 
 
 class Runner(ABC):
@@ -14,6 +14,10 @@ class Runner(ABC):
     """
 
     name: str
+    measures: bool = True
+    """Whether it measures anything at all. Work for one that does not can spread over the host's cores."""
+    replays: bool = False
+    """Whether its results were recorded earlier, and so keep their own identity and toolchain."""
     retimes: bool = False
     """Whether measuring a tiling again gives a fresh sample."""
     toolchain: str = ""
@@ -22,6 +26,10 @@ class Runner(ABC):
     @abstractmethod
     def refusal(self, target: Target) -> str | None:
         """Why it cannot measure this target, or None. A refused target is answered by the model."""
+
+    def device_soc(self, wanted: Soc | None) -> Soc | None:
+        """Give the chip of its device, which has to be the `wanted` one. None means that it has no device."""
+        return None
 
     def offered(self, target: Target) -> Table | None:
         """The only tilings that it can measure, or None for any legal one."""

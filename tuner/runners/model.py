@@ -11,6 +11,7 @@ class ModelRunner(Runner):
     """Measures nothing, so every answer is the model's optimum and no prediction is stored as a result."""
 
     name = "model"
+    measures = False
 
     def refusal(self, target: Target) -> str:
         return "the model runner has no device"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from db import Measurement
 from search_spaces import Problem, Table, Target, Tiling
-from tuner.measurement_csv import own_rows, read_measurements, vendor_times
+from tuner.formats.measurement_csv import own_rows, read_measurements, vendor_times
 from tuner.runners.base import Runner
 
 
@@ -14,6 +14,7 @@ class ReplayRunner(Runner):
     """Reveals rows of a measurement CSV just as `import` reads them, fingerprints included."""
 
     name = "replay"
+    replays = True
 
     def __init__(self, path: Path) -> None:
         self._file_name = path.name

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from db import Answer, Database, answers, winners
+from db import Answer, Database
 from search_spaces import Target
+from tuner.answers import Resolver, lookup
+from tuner.answers.prediction import predicted_answer
+from tuner.answers.recording import store_predictions
 from tuner.cost_model import CostModel
 from tuner.runners import Runner
-from tuner.runners.model import ModelRunner
-from tuner.search.history import failures, read_rows
-from tuner.search.settle import settle, unfailed_prediction
 
 
 @dataclass(frozen=True)
@@ -39,37 +39,30 @@ def tune_problem(
 ) -> Outcome:
     """Tune one problem for the given kernels, store an answer for each, and give the family's pick.
 
-    Each measurement is committed as it arrives. A second call with the same `run_id` resumes the first:
+    Each measurement is committed as it arrives, with the answers that follow from it.
+    A second call with the same `run_id` resumes the first:
     what that measured counts against the budget, and a result that both calls get is stored once.
-    `should_stop` is asked between measurements; the answers are then settled from what is known.
+    `should_stop` is asked between measurements.
     """
     refusals = {target: reason for target in targets if (reason := runner.refusal(target))}
-    with db.read() as connection:
-        failed = {target: failures(read_rows(connection, target), runner.toolchain) for target in targets}
-    predictions = [unfailed_prediction(model, target, failed[target]) for target in targets]
+    failed = Resolver.load(db, targets[0].soc, targets[0].problem).failed
+    predictions = [predicted_answer(model, target, failed.of(target)) for target in targets]
     with db.write() as connection:
-        answers.save(connection, predictions)
-        if runner.toolchain:
-            winners.mark_stale(connection, targets[0].soc, runner.toolchain)
+        store_predictions(connection, predictions)
 
-    notes = [] if runner.name == ModelRunner.name else _refusal_notes(refusals)
+    notes = _refusal_notes(refusals) if runner.measures else []
     trials = 0
     if measurable := [prediction for prediction in predictions if prediction.target not in refusals]:
         # Optuna and scipy take most of a second to import, which an answer from the model must not pay.
         from tuner.search.run import Run
 
         run = Run(db, runner, [prediction.target for prediction in measurable], run_id)
-        try:
-            run.spend(model, measurable, budget.trials, budget.seed, should_stop)
-        finally:
-            for prediction in measurable:
-                settle(db, prediction.target, runner.toolchain)
+        run.spend(model, measurable, budget.trials, budget.seed, should_stop)
         trials = run.spent()
         notes += [note for target, progress in run.state().items() for note in progress.notes(target)]
 
-    with db.read() as connection:
-        stored = [answers.get(connection, target) for target in targets]
-    return Outcome(min(filter(None, stored), key=lambda answer: answer.rank), trials, tuple(notes))
+    answer = lookup(db, targets)
+    return Outcome(answer, trials, (*notes, *filter(None, [answer.note])))
 
 
 def _refusal_notes(refusals: Mapping[Target, str]) -> list[str]:

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from search_spaces import Table, Target, Tiling
+from tuner.answers.evidence import Key, has_vendor_stock, key_of
 from tuner.search.candidates import Candidates
-from tuner.search.history import Key, has_vendor_stock, key_of
 from tuner.search.progress import Progress
 from tuner.search.sampler import TableSampler
-from tuner.search.settle import LEAST_MARGIN
 
 Pick = tuple[Target, Tiling | None]
 State = Mapping[Target, Progress]
 
+LEAST_MARGIN = 0.01
+"""Runs on one device drift by about this much, however well the samples of each run agree."""
 _CONTENDER = 1.25
 """A kernel gets its starts when predicted within this of the family's best, or below the best measured."""
 _LEAST_CHANCE = 0.05
@@ -65,7 +66,7 @@ class Planner:
         picks: list[Pick] = [(kernel.target, None) for kernel in kernels if has_vendor_stock(kernel.target)]
         picks += [(kernel.target, tiling) for kernel in kernels for tiling in kernel.starts]
         if spent < self._trials / 2:
-            picks += [(kernel.target, tiling) for kernel in kernels for tiling in kernel.guesses]
+            picks += [(kernel.target, tiling) for kernel in kernels for tiling in kernel.warm_starts]
         untried = {(t, key_of(tiling)): (t, tiling) for t, tiling in picks if not state[t].is_tried(tiling)}
         return list(untried.values())
 

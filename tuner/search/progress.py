@@ -1,18 +1,30 @@
 """How far the search of one target has come, read from its measurements."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from db import Measurement, Status
 from search_spaces import Target, Tiling
+from search_spaces.toolchain import Parts, relevant_parts
+from tuner.answers.evidence import (
+    HOST_FAULTS,
+    TOOLCHAIN_FAULTS,
+    Key,
+    MeasuredTime,
+    Results,
+    key_of,
+    legal_rows,
+    looks_like_outage,
+    measured_times,
+)
 from tuner.runners import Runner
-from tuner.search.history import Key, Timing, failures, key_of, legal_rows, outage_rows, same_load, timings
 
 
 @dataclass(frozen=True)
 class Progress:
-    timed: dict[Key, Timing]
+    timed: dict[Key, MeasuredTime]
     """Only what this runner's own results can be compared with. The rest may be measured again."""
     failed: set[Key]
     """Not what failed in an outage: that gets another trial."""
@@ -21,20 +33,27 @@ class Progress:
     in_outage: bool
 
     @classmethod
-    def of(cls, target: Target, rows: Sequence[Measurement], runner: Runner) -> "Progress":
+    def of(cls, target: Target, results: Results, runner: Runner) -> "Progress":
         def comparable(row: Measurement) -> bool:
-            exact = row.l2 == target.l2 and same_load(row, target)
+            # The number of active groups is outside a problem's key, but times under two do not compare.
+            exact = row.l2 == target.l2 and row.problem.loaded_groups == target.problem.loaded_groups
             return exact if runner.retimes else row.l2 in (target.l2, None)
 
-        alike = [row for row in legal_rows(target, rows) if runner.toolchain in (row.toolchain, "")]
-        doubted = outage_rows(rows) if runner.retimes else set()
-        barred = failures(rows, runner.toolchain)
-        certain = failures([row for row in rows if row.fingerprint not in doubted], runner.toolchain)
+        own = relevant_parts(target.kernel, runner.toolchain)
+        same = [row for row in results.rows if not own or relevant_parts(row.kernel, row.toolchain) == own]
+        alike = legal_rows(target, same)
+        doubted = _outage_rows(results.rows) if runner.retimes else set()
+        barred = set(results.failed)
+        certain = barred & {
+            key_of(row.tiling)
+            for row in results.rows
+            if row.fingerprint not in doubted and _would_repeat(row, own)
+        }
         if not runner.retimes:
             # A recording keeps the toolchains of its rows, and would give the same failure again.
             barred = certain = barred | {key_of(row.tiling) for row in alike if row.status != Status.OK}
         return cls(
-            timings(filter(comparable, alike), barred),
+            measured_times(row for row in alike if comparable(row) and key_of(row.tiling) not in barred),
             certain,
             Counter(row.status for row in alike if row.status != Status.OK),
             in_outage=bool(alike) and alike[-1].fingerprint in doubted,
@@ -79,3 +98,27 @@ class Progress:
         if self.in_outage:
             notes.append(f"{name}: the host may be at fault: run `tilewright doctor`, then tune again")
         return notes
+
+
+def _would_repeat(row: Measurement, toolchain: Parts) -> bool:
+    """Say whether a runner with that toolchain would only meet the same failure again."""
+    if row.status == Status.OK:
+        return False
+    if toolchain and (row.status in TOOLCHAIN_FAULTS or row.tiling is None):
+        return relevant_parts(row.kernel, row.toolchain) in (toolchain, ())
+    return True
+
+
+def _outage_rows(rows: Iterable[Measurement]) -> set[str]:
+    """Give the fingerprints of the faults that a host gave in a row, where they look like the host's own."""
+    by_host = defaultdict(list)
+    for row in rows:
+        if row.host:
+            by_host[row.host, row.toolchain].append(row)
+    streaks = [
+        list(streak)
+        for of_host in by_host.values()
+        for faulty, streak in groupby(of_host, key=lambda row: row.status in HOST_FAULTS)
+        if faulty
+    ]
+    return {row.fingerprint for streak in streaks if looks_like_outage(streak) for row in streak}

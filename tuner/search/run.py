@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from db import Answer, Database, Measurement, measurements, run_trials
+from db import Answer, Database, Measurement, run_trials
 from search_spaces import Target, Tiling
+from tuner.answers import record
+from tuner.answers.evidence import Key, Results, key_of
 from tuner.cost_model import CostModel
 from tuner.runners import Runner
-from tuner.runners.replay import ReplayRunner
 from tuner.search.candidates import gather
-from tuner.search.history import Key, key_of, read_rows
 from tuner.search.planner import Pick, Planner
 from tuner.search.progress import Progress
 
@@ -57,7 +57,7 @@ class Run:
 
     def state(self) -> dict[Target, Progress]:
         with self._db.read() as connection:
-            state = {t: Progress.of(t, read_rows(connection, t), self._runner) for t in self._targets}
+            state = {t: Progress.of(t, Results.read(connection, t), self._runner) for t in self._targets}
         return {target: progress.after(self._asked[target]) for target, progress in state.items()}
 
     def _measure(
@@ -71,7 +71,7 @@ class Run:
                 self._commit(target, result, before.times_measured(result.tiling))
             else:  # It came with another result, and cost no trial.
                 with self._db.write() as connection:
-                    measurements.add(connection, [result])
+                    record(connection, [result])
             if should_stop():
                 return False
         # What a runner left out of a batch that it did start on may be asked for again.
@@ -80,12 +80,12 @@ class Run:
 
     def _commit(self, target: Target, result: Measurement, repeat: int) -> None:
         trial = _digest(self._id, target.kernel.name, key_of(result.tiling), repeat, self._runner.toolchain)
-        if self._runner.name != ReplayRunner.name:
+        if not self._runner.replays:
             # With the status, so that a resumed run keeps its timing of what failed in an outage.
             fingerprint, toolchain = _digest(trial, result.status), self._runner.toolchain or result.toolchain
             result = replace(result, fingerprint=fingerprint, toolchain=toolchain)
         with self._db.write() as connection:
-            measurements.add(connection, [result])
+            record(connection, [result])
             run_trials.add(connection, self._id, trial)
 
 

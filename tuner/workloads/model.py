@@ -7,9 +7,9 @@ from search_spaces import FieldError, InputError, Problem
 from search_spaces.dtypes import FLOATS, spellings
 from search_spaces.problem import MAX_DIMENSION
 from search_spaces.values import parse_choice, parse_int, shown
+from tuner.workloads.builder import WorkloadBuilder
 from tuner.workloads.model_config import ModelConfig, load_config
 from tuner.workloads.model_layers import Kind, Layer, step_layers
-from tuner.workloads.tally import Tally
 from tuner.workloads.workload import WorkloadOptions
 
 MAX_TOKEN_COUNTS = 4096
@@ -24,7 +24,7 @@ _KNOWN_TYPES = {
 }
 
 
-def read_model(path: Path, name: str, options: WorkloadOptions, tally: Tally) -> None:
+def read_model(path: Path, name: str, options: WorkloadOptions, builder: WorkloadBuilder) -> None:
     """One step at each of the token counts."""
     _check(options)
     scheme = parse_choice("quant", options.fields.get("quant") or "none", _SCHEMES)
@@ -40,7 +40,7 @@ def read_model(path: Path, name: str, options: WorkloadOptions, tally: Tally) ->
                 if problem.groups > 1:
                     problem, load = _with_load(problem, tokens, active_groups)
                     assumed += (load,)
-                tally.add(problem, layer.calls, assumed=assumed, layer=layer.name)
+                builder.add(problem, layer.calls, assumed=assumed, layer=layer.name)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 

@@ -9,7 +9,7 @@ from typing import Any
 from search_spaces import FieldError, InputError
 from search_spaces.problem import MAX_DIMENSION
 from search_spaces.values import parse_flag, parse_int, shown
-from tuner.sheets import text_lines
+from tuner.formats.sheets import text_lines
 
 MAX_CONFIG_BYTES = 16 << 20
 MAX_LAYERS = 10_000

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from search_spaces import L2, Refused, Soc, Target, kernels_named, targets_for
-from tuner.wording import problem_text
+from search_spaces.wording import problem_text
 from tuner.workloads.workload import Entry, Skipped, Workload
 
 

@@ -6,8 +6,8 @@ from collections.abc import Set
 from search_spaces import FieldError, InputError, Problem
 from search_spaces.problem import FIELDS
 from search_spaces.values import parse_int, shown
-from tuner.sheets import Row, Sheet, column_key, printable
-from tuner.workloads.tally import MAX_CALLS, Tally
+from tuner.formats.sheets import Row, Sheet, column_key, printable
+from tuner.workloads.builder import MAX_CALLS, WorkloadBuilder
 from tuner.workloads.workload import WorkloadOptions
 
 _COLUMNS = {column_key(name): name for name in (*FIELDS, "active_groups", "calls")}
@@ -18,7 +18,7 @@ def is_list_header(keys: Set[str]) -> bool:
     return len({"m", "n", "k"} & keys) >= 2
 
 
-def read_list(sheet: Sheet, options: WorkloadOptions, tally: Tally) -> None:
+def read_list(sheet: Sheet, options: WorkloadOptions, builder: WorkloadBuilder) -> None:
     for name in "mnk":
         if not sheet.has(name):
             raise sheet.fault(sheet.header_line, name, "is missing from the header")
@@ -30,7 +30,7 @@ def read_list(sheet: Sheet, options: WorkloadOptions, tally: Tally) -> None:
     for row in sheet:
         with row.blamed():
             values = {name: row[name] for name in columns if row[name]}
-            tally.add(
+            builder.add(
                 _problem(values, options), _calls(row), assumed=assumed, layer=printable(row.get("layer", ""))
             )
     if row is None:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from search_spaces import FieldError, InputError
 from search_spaces.values import parse_int, shown
-from tuner.sheets import Row, Sheet, column_key, printable
+from tuner.formats.sheets import Row, Sheet, column_key, printable
+from tuner.workloads.builder import WorkloadBuilder
 from tuner.workloads.operators import Reading, check_tunable, holds_matmul, read_operator
-from tuner.workloads.tally import Tally
 from tuner.workloads.tensors import NotTunable, parse_tensors
 from tuner.workloads.workload import WorkloadOptions
 
@@ -40,7 +40,7 @@ def profiles_in(folder: Path) -> list[Path]:
     return list({(path.parent, re.sub(r"_[0-9]{14,}$", "", path.stem)): path for path in summaries}.values())
 
 
-def read_profile(sheet: Sheet, options: WorkloadOptions, tally: Tally) -> None:
+def read_profile(sheet: Sheet, options: WorkloadOptions, builder: WorkloadBuilder) -> None:
     if not (sheet.has("Input Shapes") and sheet.has("Output Shapes")):
         raise InputError(f"{sheet.name} {_HOW_TO_RECORD}")
     for name in _TENSORS:
@@ -58,11 +58,11 @@ def read_profile(sheet: Sheet, options: WorkloadOptions, tally: Tally) -> None:
         # A collective is listed twice: as itself, and as the kernel that ran it.
         transfer = (row.get(start_column), time_us) if op_type.lower().startswith("hcom") else None
         if transfer is None or transfer != last_transfer:
-            tally.add_profiled(time_us)
+            builder.add_profiled(time_us)
         last_transfer = transfer or last_transfer
         if holds_matmul(op_type):
             matmuls += 1
-            _add(row, op_type, time_us, active_groups, tally)
+            _add(row, op_type, time_us, active_groups, builder)
     if row is not None and not has_shapes:
         raise InputError(f"{sheet.name} {_HOW_TO_RECORD}")
     if not matmuls:
@@ -81,15 +81,15 @@ def _duration_us(row: Row, column: str) -> float:
     return time_us
 
 
-def _add(row: Row, op_type: str, time_us: float, active_groups: int, tally: Tally) -> None:
+def _add(row: Row, op_type: str, time_us: float, active_groups: int, builder: WorkloadBuilder) -> None:
     cells = tuple(row.cells[row.sheet.positions[column_key(name)]].strip() for name in _TENSORS)
     with row.blamed():
         try:
             reading = _read(op_type, cells, active_groups, row.get("HF32 Eligible", "").upper() == "YES")
         except NotTunable as reason:
-            tally.skip(printable(op_type), str(reason), time_us=time_us)
+            builder.skip(printable(op_type), str(reason), time_us=time_us)
         else:
-            tally.add(reading.problem, 1, time_us, op_type, reading.assumed)
+            builder.add(reading.problem, 1, time_us, op_type, reading.assumed)
 
 
 @lru_cache(maxsize=4096)

@@ -9,12 +9,12 @@ from typing import IO
 from search_spaces import InputError, Problem
 from search_spaces.problem import is_shape
 from search_spaces.values import shown
-from tuner.sheets import open_sheet, printable
+from tuner.formats.sheets import open_sheet, printable
+from tuner.workloads.builder import WorkloadBuilder
 from tuner.workloads.model import read_model
 from tuner.workloads.model_config import is_json
 from tuner.workloads.problem_list import is_list_header, read_list
 from tuner.workloads.profile import is_profile_header, profiles_in, read_profile
-from tuner.workloads.tally import Tally
 from tuner.workloads.workload import Workload, WorkloadOptions
 
 MAX_UPLOAD_BYTES = 256 << 20
@@ -23,20 +23,20 @@ _CHUNK_BYTES = 1 << 20
 
 def read_workload(sources: Sequence[str], options: WorkloadOptions) -> Workload:
     """Each source is `MxNxK` or a path. Text from the network goes to `read_upload` instead."""
-    tally = Tally()
+    builder = WorkloadBuilder()
     for source in sources:
         if is_shape(source):
-            tally.add(Problem.from_shape(source, options.fields))
+            builder.add(Problem.from_shape(source, options.fields))
         else:
             for path in _files(source):
-                _read_file(path, str(path), options, tally)
-    return tally.workload()
+                _read_file(path, str(path), options, builder)
+    return builder.workload()
 
 
 def read_upload(name: str, content: IO[bytes], options: WorkloadOptions) -> Workload:
     """A file of any kind that `read_workload` takes. `name` appears in messages and is never a path."""
     name = printable(name) or "the upload"
-    tally = Tally()
+    builder = WorkloadBuilder()
     with TemporaryDirectory(prefix="tilewright-") as folder:
         path = Path(folder, "upload")
         with path.open("wb") as copy:
@@ -46,8 +46,8 @@ def read_upload(name: str, content: IO[bytes], options: WorkloadOptions) -> Work
                         f"{name} is over the limit of {MAX_UPLOAD_BYTES >> 20} MiB for an upload"
                     )
                 copy.write(chunk)
-        _read_file(path, name, options, tally)
-    return tally.workload()
+        _read_file(path, name, options, builder)
+    return builder.workload()
 
 
 def _files(source: str) -> list[Path]:
@@ -63,12 +63,12 @@ def _files(source: str) -> list[Path]:
     return found
 
 
-def _read_file(path: Path, name: str, options: WorkloadOptions, tally: Tally) -> None:
+def _read_file(path: Path, name: str, options: WorkloadOptions, builder: WorkloadBuilder) -> None:
     """The content says what kind of file it is, whatever it is called."""
     if is_json(path, name):
-        read_model(path, name, options, tally)
+        read_model(path, name, options, builder)
         return
     expected = "m, n and k, or with a profile's Type and Duration(us)"
     sheet = open_sheet(path, lambda keys: is_list_header(keys) or is_profile_header(keys), expected, name)
     read = read_profile if is_profile_header(sheet.positions.keys()) else read_list
-    read(sheet, options, tally)
+    read(sheet, options, builder)

@@ -3,9 +3,9 @@
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from api.context import AppContext
 from api.dashboard.pages import page_router, render
-from api.dashboard.session import TrustedForm
+from api.http.context import AppContext
+from api.http.session import TrustedForm
 from db import demand
 from search_spaces.values import parse_int
 from tuner import campaigns
@@ -29,7 +29,7 @@ def overview(request: Request, context: AppContext) -> Response:
         has_older=len(found) > _PAGE_CAMPAIGNS,
         workers=campaigns.workers(context.db),
         demand=wanted,
-        socs=request.app.state.follower.current().socs,
+        socs=request.app.state.answer_table.current().socs,
     )
 
 

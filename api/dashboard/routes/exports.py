@@ -11,16 +11,15 @@ from tempfile import TemporaryDirectory
 
 from fastapi import Request, Response
 
-from api.context import AppContext
 from api.dashboard.links import parse_soc
 from api.dashboard.pages import page_router
-from api.misses import in_background
-from search_spaces import KERNELS, InputError
+from api.http.context import AppContext
+from search_spaces import InputError
 from search_spaces.target import parse_l2
 from search_spaces.values import parse_choice
 from tuner.exports import cann_bank, cpp, csv, snapshot, torch
 from tuner.exports.output import Report
-from tuner.processes import process_pool
+from tuner.runners.processes import in_background, process_pool
 
 router = page_router()
 _one_at_a_time = threading.Lock()
@@ -43,8 +42,7 @@ FORMATS = {
     "torch": Format("PyTorch module", "tuned_matmul.py", torch.export, ("l2",), "#"),
     "csv": Format("Measurements as CSV", "measurements.csv", csv.export),
 }
-HEADER_KERNELS = [name for name, kernel in KERNELS.items() if not cpp.refusal(kernel)]
-_PARSERS: dict[str, Callable[[str], str]] = {"kernel": str, "l2": parse_l2}
+_PARSERS: dict[str, Callable[[str], str]] = {"kernel": str, "l2": parse_l2, "workload": str}
 
 
 @router.get("/export")
@@ -53,7 +51,7 @@ def download(request: Request, context: AppContext) -> Response:
     spellings = {name.replace("-", "_"): name for name in FORMATS}
     chosen = FORMATS[parse_choice("format", query.get("format", ""), spellings)]
     soc = parse_soc(query.get("soc", ""))
-    options = {name: _PARSERS[name](query[name]) for name in chosen.options if query.get(name)}
+    options = {name: _PARSERS[name](query[name]) for name in (*chosen.options, "workload") if query.get(name)}
     with _one_at_a_time, TemporaryDirectory(prefix="tilewright-") as folder:
         path = Path(folder, chosen.file_name.removesuffix(".zip"))
         export = partial(chosen.export, context.db, soc, path, **options)

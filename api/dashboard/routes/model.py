@@ -5,12 +5,12 @@ from itertools import groupby
 import numpy as np
 from fastapi import Request, Response
 
-from api.context import AppContext
 from api.dashboard.accuracy import FEWEST_FOR_A_PICK, MOST_PROBLEMS, Comparison, compare, score
 from api.dashboard.pages import page_router, render
 from api.dashboard.plots import Axis, Plane
+from api.http.context import AppContext
 from db import browsing
-from tuner.predictions import Models
+from tuner.cost_model.calibrated import Models
 
 router = page_router()
 _MOST_TIMINGS = 10_000

@@ -8,10 +8,11 @@ from fastapi import HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.datastructures import FormData, UploadFile
 
-from api.context import AppContext
 from api.dashboard.links import parse_soc
 from api.dashboard.pages import page_router, render
-from api.dashboard.session import TrustedForm
+from api.http.context import AppContext
+from api.http.session import TrustedForm
+from db.workloads import WorkloadName
 from search_spaces import L2, FieldError, InputError, Soc
 from search_spaces.registry import DEFAULT_FAMILY
 from search_spaces.target import parse_l2
@@ -19,6 +20,7 @@ from search_spaces.values import parse_int, parse_positive
 from tuner import campaigns
 from tuner.runners.choice import RUNNERS
 from tuner.workloads import Workload, WorkloadOptions, plan, read_upload
+from tuner.workloads.naming import name_of_content
 
 router = page_router()
 _KEPT_PREVIEWS = 4
@@ -72,8 +74,11 @@ def start(request: Request, context: AppContext, key: str, form: TrustedForm) ->
     # A double click starts one campaign.
     with _previews_lock:
         preview = _find(request, key)
+        stored_as = name_of_content(preview.file_name, preview.workload)
+        if options.name not in ("", preview.file_name):
+            stored_as = WorkloadName(options.name)
         number = campaigns.start(
-            context.db, preview.workload, preview.soc, preview.kernel, preview.l2, options
+            context.db, preview.workload, preview.soc, preview.kernel, preview.l2, options, stored_as
         )
         del request.app.state.previews[key]
     return RedirectResponse(f"/campaigns/{number}", 303)

@@ -7,17 +7,18 @@ from functools import partial
 import numpy as np
 from fastapi import Request, Response
 
-from api.context import AppContext
 from api.dashboard.anatomy import anatomy
-from api.dashboard.landscape import BANDS, landscape
+from api.dashboard.landscape import BANDS, Landscape, landscape
 from api.dashboard.links import parse_targets
 from api.dashboard.pages import Paging, in_model_process, page_router, render
 from api.dashboard.plots import Axis, Plane
+from api.http.context import AppContext
 from db import Measurement, browsing, measurements
-from search_spaces import KERNELS
-from tuner.cost_model import shortlist
-from tuner.lookup import lookup
-from tuner.predictions import Models
+from search_spaces import KERNELS, Target
+from tuner.answers import Resolver
+from tuner.answers.evidence import Key, key_of
+from tuner.answers.stored import may_serve
+from tuner.cost_model import CostModel, shortlist
 
 router = page_router()
 _PAGE_TRIALS = 500
@@ -35,15 +36,19 @@ class Progress:
 
 @router.get("/problem")
 def problem(request: Request, context: AppContext) -> Response:
-    answer = lookup(context.db, parse_targets(request.query_params))
+    targets = parse_targets(request.query_params)
+    resolver = Resolver.load(context.db, targets[0].soc, targets[0].problem)
+    answer = resolver.resolve(targets)
     target = answer.target
-    model = Models.load(context.db).for_soc(target.soc)
+    model = resolver.models.for_soc(target.soc)
     with context.db.read() as connection:
         rivals = browsing.of_problem(connection, target.soc, target.problem, target.l2)
         tried = browsing.kernels_tried(connection, target.soc, target.problem)
         trials = measurements.of_target(connection, target)
+    rivals = [
+        r for r in rivals if may_serve(r.answer.target, r.answer.tiling, resolver.failed.of(r.answer.target))
+    ]
     answered = {rival.answer.target.kernel.name for rival in rivals}
-    candidates, times_us = in_model_process(request, partial(shortlist, model, target))
     paging = Paging.parse(request.query_params, _PAGE_TRIALS, len(trials))
     return render(
         request,
@@ -54,13 +59,23 @@ def problem(request: Request, context: AppContext) -> Response:
         unanswered=[replace(target, kernel=KERNELS[name]) for name in tried if name not in answered],
         best=anatomy(model, target, answer.tiling),
         stock=anatomy(model, target, target.stock()),
-        landscape=landscape(target, candidates, times_us),
+        landscape=_landscape(request, model, target, resolver.failed.of(target))
+        if target.has_model
+        else None,
         bands=BANDS,
         trials=trials[paging.start : paging.stop],
         failures=sum(trial.time_us is None for trial in trials),
         paging=paging,
         progress=_progress(trials),
     )
+
+
+def _landscape(request: Request, model: CostModel, target: Target, failed: frozenset[Key]) -> Landscape:
+    candidates, times_us = in_model_process(request, partial(shortlist, model, target))
+    if failed:
+        kept = np.array([key_of(tiling) not in failed for tiling in candidates])
+        candidates, times_us = candidates.take(kept), times_us[kept]
+    return landscape(target, candidates, times_us)
 
 
 def _progress(trials: Sequence[Measurement]) -> Progress | None:

@@ -3,9 +3,9 @@
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
-from api.context import AppContext, Context
-from api.dashboard import session
 from api.dashboard.pages import page_router, render
+from api.http import session
+from api.http.context import AppContext, Context
 
 router = page_router()
 

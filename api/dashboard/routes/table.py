@@ -3,26 +3,32 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
-from api.context import AppContext
+from api.dashboard.answer_table import AnswerTable
 from api.dashboard.pages import Paging, page_router, render
 from api.dashboard.roofline import roofline
-from api.dashboard.routes.exports import FORMATS, HEADER_KERNELS
-from api.dashboard.standings import Standings
+from api.dashboard.routes.exports import FORMATS
 from api.dashboard.view import SOURCES, Selection, View
-from db import Database, browsing
-from db.browsing import UsedAnswer
-from search_spaces import InputError
+from api.http.context import AppContext
+from db import Database, browsing, workloads
+from db.browsing import Key, UsedAnswer
+from db.usage import Usage
+from search_spaces import KERNELS, FieldError, InputError
 from search_spaces.problem import FIELDS
-from tuner.exports.output import spreadsheet_text
-from tuner.predictions import Models, is_current
+from search_spaces.soc import soc_from_key
+from search_spaces.values import shown
+from tuner.answers.stored import is_current
+from tuner.cost_model.calibrated import Models
+from tuner.formats.sheets import spreadsheet_text
 
 router = page_router()
 PAGE_ROWS = 50
+_Used = dict[tuple[str, str], Usage]
 _HEAVIEST = 6
 _CSV_BATCH = 500
 # No column is named `time_us`, so `import` cannot take a prediction from this file for a measurement.
@@ -34,36 +40,39 @@ _CSV_HEADER = (
 
 @router.get("/")
 def table(request: Request, context: AppContext) -> Response:
-    standings: Standings = request.app.state.follower.current()
-    if not standings:
+    answer_table: AnswerTable = request.app.state.answer_table.current()
+    if not answer_table:
         return render(request, "welcome.html")
-    choices: dict[str, Any] = {"socs": standings.socs, "sources": SOURCES}
+    with context.db.read() as connection:
+        names = sorted({each.name for each in workloads.listed(connection)})
+    choices: dict[str, Any] = {"socs": answer_table.socs, "sources": SOURCES, "workloads": names}
     try:
         view = View.parse(request.query_params)
-        selection = Selection(standings, view)
+        selection, used = _select(context.db, answer_table, view)
     except InputError as error:
         typed = View(**{name: request.query_params.get(name, value) for name, value in vars(View()).items()})
         return render(request, "table.html", 422, view=typed, error=str(error), rows=[], **choices)
     paging = Paging.parse(request.query_params, PAGE_ROWS, len(selection))
-    shown = selection.keys(selection.ordered(view.sort, paging.start, paging.stop))
+    on_page = selection.keys(selection.ordered(view.sort, paging.start, paging.stop))
     heaviest = selection.keys(selection.ordered("-total", 0, _HEAVIEST))
-    with context.db.read() as connection:
-        found = browsing.with_keys(connection, [*shown, *heaviest])
-    rows, models = [found[key] for key in shown], Models.load(context.db)
+    found = _read(context.db, [*on_page, *heaviest], used)
+    rows, models = [found[key] for key in on_page if key in found], Models.load(context.db)
     return render(
         request,
         "table.html",
         view=view,
         error="",
         rows=rows,
-        outdated=sum(not is_current(row.answer, models.for_soc(row.answer.target.soc)) for row in rows),
+        outdated=sum(
+            not is_current(row.answer, models.for_soc(row.answer.target.soc).version) for row in rows
+        ),
         paging=paging,
-        heaviest=[found[key] for key in heaviest],
+        heaviest=[found[key] for key in heaviest if key in found],
         totals=selection.totals(),
         is_mixed=selection.is_mixed,
         roofline=roofline(selection, rows) if rows else None,
         formats=FORMATS,
-        header_kernels=HEADER_KERNELS,
+        header_kernels=[name for name, kernel in KERNELS.items() if not kernel.header_refusal],
         **choices,
     )
 
@@ -71,20 +80,38 @@ def table(request: Request, context: AppContext) -> Response:
 @router.get("/tilings.csv")
 def table_as_csv(request: Request, context: AppContext) -> Response:
     view = View.parse(request.query_params)
-    selection = Selection(request.app.state.follower.current(), view)
+    selection, used = _select(context.db, request.app.state.answer_table.current(), view)
     return StreamingResponse(
-        _csv_parts(context.db, selection, view.sort),
+        _csv_parts(context.db, selection, view.sort, used),
         media_type="text/csv",
         headers={"Content-Disposition": 'attachment; filename="tilings.csv"'},
     )
 
 
-def _csv_parts(db: Database, selection: Selection, sort: str) -> Iterator[str]:
+def _select(db: Database, answer_table: AnswerTable, view: View) -> tuple[Selection, _Used]:
+    """Give the view's rows and, where it names a workload, that workload's own calls."""
+    if not view.workload:
+        return Selection(answer_table, view), {}
+    with db.read() as connection:
+        socs = [each.soc for each in workloads.listed(connection) if each.name == view.workload]
+        if not socs:
+            raise FieldError("workload", f"there is none named {shown(view.workload)}")
+        by_soc = {soc: workloads.usage_in(connection, soc_from_key(soc), view.workload) for soc in socs}
+    used = {(soc, problem): use for soc, uses in by_soc.items() for problem, use in uses.items()}
+    return Selection(answer_table.of_workload(used), view), used
+
+
+def _read(db: Database, keys: list[Key], used: _Used) -> dict[Key, UsedAnswer]:
+    with db.read() as connection:
+        found = browsing.with_keys(connection, keys)
+    return {key: replace(row, usage=used.get(key[:2], row.usage)) for key, row in found.items()}
+
+
+def _csv_parts(db: Database, selection: Selection, sort: str, used: _Used) -> Iterator[str]:
     yield _csv_text([_CSV_HEADER])
     order = selection.ordered(sort, 0, len(selection))
     for start in range(0, len(order), _CSV_BATCH):
-        with db.read() as connection:
-            found = browsing.with_keys(connection, selection.keys(order[start : start + _CSV_BATCH]))
+        found = _read(db, selection.keys(order[start : start + _CSV_BATCH]), used)
         yield _csv_text(map(_csv_row, found.values()))
 
 

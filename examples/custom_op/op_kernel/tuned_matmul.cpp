@@ -1,4 +1,7 @@
 // The kernel: CATLASS's ping-pong matmul, compiled once for each variant in the exported header.
+#ifndef CATLASS_ARCH
+#define CATLASS_ARCH 2201  // Atlas A2 and A3. CATLASS's headers declare no block without it.
+#endif
 #include "kernel_operator.h"
 
 #include "catlass/arch/arch.hpp"
@@ -25,7 +28,8 @@ struct Multiply {
         namespace Gemm = Catlass::Gemm;
         using Rows = Catlass::layout::RowMajor;
         using Operand = Gemm::GemmType<In, Rows>;
-        using Block = Gemm::Block::BlockMmad<Gemm::MmadAtlasA2Pingpong<true>, typename Tiles::L1TileShape,
+        constexpr bool unit_flag = sizeof(In) > 1;  // CATLASS forbids it for int8.
+        using Block = Gemm::Block::BlockMmad<Gemm::MmadAtlasA2Pingpong<unit_flag>, typename Tiles::L1TileShape,
                                              typename Tiles::L0TileShape, Operand, Operand, Gemm::GemmType<Out, Rows>>;
         using Kernel = Gemm::Kernel::BasicMatmul<Block, void, typename Tiles::BlockScheduler>;
         Kernel()(typename Kernel::Params{Catlass::GemmCoord{m, n, k}, a, Rows{m, k}, b, Rows{k, n}, c, Rows{m, n}});

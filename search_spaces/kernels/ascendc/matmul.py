@@ -6,12 +6,11 @@ import numpy as np
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES, FLOATS, FRACTAL_ROWS, MX_TYPES
 from search_spaces.kernel import Evidence, Kernel, Rule
-from search_spaces.kernels.ascendc import cube_space
-from search_spaces.kernels.ascendc.cube_rules import CUBE_RULES, side_units
-from search_spaces.kernels.ascendc.cube_schedule import cube_schedule
 from search_spaces.kernels.ascendc.limits import broken_limit
-from search_spaces.kernels.cann import matmul_fields, matmul_rules
-from search_spaces.kernels.cann.nd2nz import LONGEST_ROW
+from search_spaces.kernels.tcube import space as cube_space
+from search_spaces.kernels.tcube.fields import CUBE_KNOBS, LONGEST_ROW, describe_cube_tiling
+from search_spaces.kernels.tcube.rules import CORES, CUBE_RULES, side_units
+from search_spaces.kernels.tcube.schedule import cube_schedule
 from search_spaces.problem import Problem
 from search_spaces.schedule import Schedule
 from search_spaces.soc import ARCH_310P, ARCH_950, ARCH_A2, Soc
@@ -79,10 +78,12 @@ class AscendcMatmul(Kernel):
             "intra_block",
         }
     )
-    knobs = tuple(knob for knob in matmul_fields.KNOBS if not knob.name.startswith(("l2", "tiling")))
+    knobs = CUBE_KNOBS
+    cores_knob = "usedCoreNum"
+    carries_over = True
     rules = (
         *CUBE_RULES,
-        *(rule for rule in matmul_rules.RULES if rule.name == "CORES"),
+        CORES,
         Rule("GRID", "usedCoreNum is the number of blocks, and singleCoreK is K", _one_block_each),
         Rule(
             "BLOCK", "a block is no larger than the matrix, and whole fractals of an NZ one", _blocks_inside
@@ -130,6 +131,23 @@ class AscendcMatmul(Kernel):
 
     def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
         return cube_schedule(p, t, mixed=p.ib_share != "none")
+
+    def resized(self, p: Problem, soc: Soc, t: Table) -> Table:
+        """Keep the grid and the tiles, and cut M anew: a `TCubeTiling` has one block for each core."""
+        columns = ceil_div(p.n, t.singleCoreN)
+        block = round_up(ceil_div(p.m, t.usedCoreNum // columns), side_units(p)[0])
+        block = block if p.format_a == "nz" else np.minimum(block, p.m)
+        return t.set(singleCoreM=block, usedCoreNum=ceil_div(p.m, block) * columns)
+
+    def describe(self, tiling: Tiling) -> str:
+        return describe_cube_tiling(tiling)
+
+    def header_template(self) -> str:
+        return "ascendc/header_templates/matmul.h.j2"
+
+    def ordinary_tilings(self, p: Problem, soc: Soc) -> Table:
+        seeds = self.keep_legal(p, soc, self.seeds(p, soc))
+        return seeds.take(np.argsort(-seeds.baseM * seeds.baseN * seeds.usedCoreNum, kind="stable"))
 
     def native(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
         fields = {"M": p.m, "N": p.n, "Ka": p.k, "Kb": p.k, **tiling, "isBias": int(p.bias)}

@@ -18,8 +18,6 @@ from search_spaces.soc import Soc
 from search_spaces.table import Tiling, round_up
 
 MATMUL, QUANT_MATMUL = "MatMulV3", "QuantBatchMatmulV3"
-OPERATORS = {"cann.matmul": MATMUL, "cann.quant": QUANT_MATMUL}
-"""The operator whose bank each kernel's tilings go in."""
 UNALIGNED_K = "K is not aligned, so the row would also serve other Ks, with wrong results"
 
 _BATCHES = [f"batch_{operand}{axis}" for operand in "ab" for axis in "1234"]

@@ -1,22 +1,22 @@
 """`cann.matmul`: MatMulV3, the operator behind `torch.matmul`. A tiling is a row of its knowledge bank."""
 
-from typing import Any
-
 import numpy as np
 
-from search_spaces.kernel import Evidence, Kernel
+from search_spaces.kernel import Evidence
 from search_spaces.kernels.cann import matmul_space
-from search_spaces.kernels.cann.bank_key import MATMUL, native_row
+from search_spaces.kernels.cann.bank_key import MATMUL
+from search_spaces.kernels.cann.base import CannKernel
 from search_spaces.kernels.cann.matmul_fields import KNOBS, Template, template
 from search_spaces.kernels.cann.matmul_rules import RULES
 from search_spaces.kernels.cann.nd2nz import converted_to_nz
+from search_spaces.kernels.tcube.fields import describe_cube_tiling
 from search_spaces.problem import Problem
 from search_spaces.schedule import Control, Finish, Order, Padding, Schedule, Split
 from search_spaces.soc import ARCH_A2, Soc
 from search_spaces.table import Ints, Table, Tiling, ceil_div
 
 
-class CannMatmul(Kernel):
+class CannMatmul(CannKernel):
     name = "cann.matmul"
     summary = "CANN's MatMulV3, tiled through a knowledge bank"
     takes = "fp16, bf16, fp32; a bias; NZ operands"
@@ -26,18 +26,18 @@ class CannMatmul(Kernel):
     archs = (ARCH_A2,)
     types = {"fp16": ("fp16", "fp32"), "bf16": ("bf16", "fp32"), "fp32": ("fp32",)}
     features = frozenset({"bias", "format_a", "format_b"})
+    bank_operator = MATMUL
+    cores_knob = "usedCoreNum"
     knobs = KNOBS
     rules = RULES
     moves = (matmul_space.vary_depth, matmul_space.vary_windows)
 
-    def stock(self, p: Problem, soc: Soc) -> None:
-        return None
-
     def seeds(self, p: Problem, soc: Soc) -> Table:
         return matmul_space.seeds(p, soc)
 
-    def native(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
-        return native_row(MATMUL, p, soc, tiling)
+    def describe(self, tiling: Tiling) -> str:
+        text = describe_cube_tiling(tiling)
+        return f"{text} template {tiling['tilingEnable']}" if tiling["tilingEnable"] > 1 else text
 
     def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
         kind = template(t)

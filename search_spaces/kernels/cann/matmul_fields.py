@@ -5,17 +5,12 @@ from enum import IntEnum
 import numpy as np
 
 from search_spaces.kernel import Knob
+from search_spaces.kernels.tcube.fields import CUBE_KNOBS
 from search_spaces.problem import MAX_DIMENSION, Problem
 from search_spaces.table import Ints, Table
 
 KNOBS = (
-    Knob("usedCoreNum"),
-    *(Knob(f"singleCore{axis}", 1, 2 * MAX_DIMENSION - 1) for axis in "MNK"),
-    *(Knob(name) for name in ("baseM", "baseN", "baseK", "depthA1", "depthB1", "stepM", "stepN")),
-    Knob("iterateOrder", 0, 1),
-    Knob("stepKa"),
-    Knob("stepKb"),
-    *(Knob(f"dbL0{buffer}", 1, 2) for buffer in "ABC"),
+    *CUBE_KNOBS,
     *(Knob(name, 0, MAX_DIMENSION) for name in ("l2MTileCnt", "l2NTileCnt", "l2MTileBlock", "l2NTileBlock")),
     Knob("l2IterateOrder", 0, 2),
     Knob("tilingEnable", 0, 99999),

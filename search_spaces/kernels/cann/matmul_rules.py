@@ -6,6 +6,7 @@ from search_spaces.dtypes import ACCUMULATOR_BYTES, FRACTAL_ROWS
 from search_spaces.kernel import Rule
 from search_spaces.kernels.cann.matmul_fields import SPLIT_TILE, Template, split_base_k, template
 from search_spaces.kernels.cann.nd2nz import converted_to_nz, maybe_converted_to_nz
+from search_spaces.kernels.tcube.rules import CORES, L0_RULES
 from search_spaces.problem import Problem
 from search_spaces.soc import Soc
 from search_spaces.table import Bools, Table, ceil_div
@@ -123,11 +124,7 @@ def _one_atomic_wave(p: Problem, soc: Soc, t: Table) -> Bools:
 
 RULES = (
     Rule("TEMPLATE", "tilingEnable names a template that is compiled for these operands", _compiled),
-    Rule(
-        "CORES",
-        "usedCoreNum is at most the cube cores at hand",
-        lambda p, soc, t: t.usedCoreNum <= soc.cube_cores,
-    ),
+    CORES,
     Rule(
         "AL",
         "baseM, baseN and baseK are multiples of 16; fp32's baseK of 8 if only B is transposed",
@@ -139,21 +136,7 @@ RULES = (
         _starts_on_fractals,
     ),
     Rule("L1", "depthA1 and depthB1 base tiles, and the bias, fit in L1", _fits_l1),
-    Rule(
-        "L0A",
-        "dbL0A base tiles of A fit in L0A",
-        lambda p, soc, t: t.dbL0A * t.baseM * t.baseK * p.in_bytes <= soc.l0a_bytes,
-    ),
-    Rule(
-        "L0B",
-        "dbL0B base tiles of B fit in L0B",
-        lambda p, soc, t: t.dbL0B * t.baseN * t.baseK * p.in_bytes <= soc.l0b_bytes,
-    ),
-    Rule(
-        "L0C",
-        "dbL0C base tiles of accumulators fit in L0C",
-        lambda p, soc, t: t.dbL0C * t.baseM * t.baseN * ACCUMULATOR_BYTES <= soc.l0c_bytes,
-    ),
+    *L0_RULES,
     Rule(
         "BIAS",
         "baseN 4-byte bias values fit in the bias table",

@@ -1,9 +1,8 @@
 """Whether MatMulV3's vector cores first rewrite A, and B, as NZ. The call decides, and no bank row can."""
 
+from search_spaces.kernels.tcube.fields import LONGEST_ROW
 from search_spaces.problem import Problem
 
-LONGEST_ROW = 65535
-"""Of an ND operand that the cube copies by itself."""
 _COPIED_DIRECTLY = (32, 64, 96, 128, 160, 192, 224, 256, 384)
 _CACHE_LINE_BYTES = 512
 _MANY_ROWS = 8192

@@ -1,15 +1,14 @@
 """`cann.quant`: QuantBatchMatmulV3, behind `npu_quant_matmul`. A tiling is a row of its knowledge bank."""
 
-from typing import Any
-
 import numpy as np
 
-from search_spaces.kernel import Evidence, Kernel, Move, Rule
-from search_spaces.kernels.ascendc import cube_space
-from search_spaces.kernels.ascendc.cube_rules import CUBE_RULES, loads_keep_step
-from search_spaces.kernels.ascendc.cube_schedule import cube_schedule
-from search_spaces.kernels.cann.bank_key import QUANT_MATMUL, native_row
+from search_spaces.kernel import Evidence, Move, Rule
+from search_spaces.kernels.cann.bank_key import QUANT_MATMUL
+from search_spaces.kernels.cann.base import CannKernel
 from search_spaces.kernels.cann.quant_fields import KNOBS, UNUSED, bank_fields, block_count, cube_tiling
+from search_spaces.kernels.tcube import space as cube_space
+from search_spaces.kernels.tcube.rules import CUBE_RULES, loads_keep_step
+from search_spaces.kernels.tcube.schedule import cube_schedule
 from search_spaces.problem import Problem
 from search_spaces.schedule import Finish, Schedule
 from search_spaces.soc import ARCH_A2, Soc
@@ -42,7 +41,7 @@ def _covers_output(p: Problem, soc: Soc, t: Table) -> Bools:
     return block_count(p, t, cube_tiling(p, soc, t)) * _on_vector_cores(p) <= soc.cube_cores
 
 
-class CannQuant(Kernel):
+class CannQuant(CannKernel):
     name = "cann.quant"
     summary = "CANN's QuantBatchMatmulV3, tiled through a knowledge bank"
     takes = "int8 to int32, or with per-channel or per-token scales; a bias; a batch; NZ operands"
@@ -53,6 +52,7 @@ class CannQuant(Kernel):
     archs = (ARCH_A2,)
     types = {"int8": ("int32", "fp16", "bf16", "int8")}
     features = frozenset({"batch", "bias", "quant", "format_a", "format_b"})
+    bank_operator = QUANT_MATMUL
     knobs = KNOBS
     rules = (
         # A row counts in fractals and buffers, so it is aligned. CANN's own rows break the manual on steps.
@@ -74,9 +74,6 @@ class CannQuant(Kernel):
             return f"does not give {p.out_dtype} with quant={p.quant}"
         return None
 
-    def stock(self, p: Problem, soc: Soc) -> None:
-        return None
-
     def defaults(self, p: Problem, soc: Soc, given: Tiling) -> Tiling:
         return UNUSED | {"batch_dim": 1, "k_dim": 1}
 
@@ -88,5 +85,5 @@ class CannQuant(Kernel):
         finish = _on_vector_cores(p) * Finish.DEQUANTISE
         return cube_schedule(p, cube_tiling(p, soc, t), finish=finish, pad_c=t.k_dim > 1)
 
-    def native(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
-        return native_row(QUANT_MATMUL, p, soc, tiling)
+    def describe(self, tiling: Tiling) -> str:
+        return super().describe({name: value for name, value in tiling.items() if value != 1})

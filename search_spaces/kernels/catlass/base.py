@@ -1,15 +1,16 @@
 """What the CATLASS kernels have in common."""
 
+from importlib.resources import files
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES
-from search_spaces.kernel import Kernel, Knob, Move
-from search_spaces.kernels.catlass import space
+from search_spaces.kernel import DeviceProgram, Kernel, Knob, Move
+from search_spaces.kernels.catlass import device, space
 from search_spaces.problem import Problem
 from search_spaces.schedule import Schedule
-from search_spaces.soc import Soc
+from search_spaces.soc import ARCH_950, Soc
 from search_spaces.table import Table, Tiling, ceil_div
 
 KNOBS = (
@@ -21,14 +22,22 @@ KNOBS = (
 )
 FLOAT_TYPES = {"fp16": ("fp16", "fp32"), "bf16": ("bf16", "fp32"), "fp32": ("fp32",)}
 PLAIN_TYPES = {**FLOAT_TYPES, "int8": ("int32",)}
-STRIDE_LIMIT = 65536
-PAD_ALIGNMENT = 256
+PADDING_EXAMPLE_SCHEDULERS = ("BlockScheduler", "BlockScheduler30", "BlockScheduler31")
+"""Examples 06 and 42 choose one of the last two by the shape, so a pasted form has to set both."""
 
 
 class CatlassKernel(Kernel):
+    """Its templates are named after it: `header_templates/NAME.h.j2` and `device_templates/NAME.cpp.j2`."""
+
     knobs: tuple[Knob, ...] = KNOBS
     moves: tuple[Move, ...] = (space.vary_depth, space.vary_order)
+    cores_knob = "cores"
+    toolchain_parts = ("CANN", "CATLASS")
+    carries_over = True
+    has_variants = True
     swizzle_type = "GemmIdentityBlockSwizzle"
+    scheduler_names: tuple[str, ...] = ("BlockScheduler",)
+    """What the example's source calls its swizzle."""
 
     def seeds(self, p: Problem, soc: Soc) -> Table:
         return space.output_tiles(p, soc)
@@ -43,10 +52,31 @@ class CatlassKernel(Kernel):
         lines = [
             f"using L1TileShape = {self.shape_type(soc, l1)};",
             f"using L0TileShape = {self.shape_type(soc, l0)};",
-            f"using BlockScheduler = Gemm::Block::{swizzle};",
+            *(f"using {name} = Gemm::Block::{swizzle};" for name in self.scheduler_names),
             f"constexpr uint32_t blockDim = {tiling['cores']};",
         ]
         return {"language": "cpp", "text": "\n".join(lines)}
+
+    def describe(self, tiling: Tiling) -> str:
+        text = "{l1_m}x{l1_n}x{l1_k}/{l0_k} swizzle {swizzle_offset},{swizzle_direction} cores {cores}"
+        if tiling["split_k"] > 1:
+            text += " split {split_k}"
+        return text.format_map(tiling)
+
+    def header_template(self) -> str | None:
+        path = f"header_templates/{self.name.partition('.')[2]}.h.j2"
+        return f"catlass/{path}" if files(__package__).joinpath(path).is_file() else None
+
+    def device_template(self, p: Problem, soc: Soc) -> str:
+        """Name the device template for a problem, without its ending."""
+        name = self.name.partition(".")[2]
+        return f"{name}_950" if soc.arch == ARCH_950 else name
+
+    def device_refusal(self, p: Problem, soc: Soc) -> str | None:
+        return device.refusal(self.device_template(p, soc), p)
+
+    def device_program(self, p: Problem, soc: Soc, tiling: Tiling) -> DeviceProgram:
+        return device.program(self, p, soc, tiling)
 
     def shape_type(self, soc: Soc, sides: list[int]) -> str:
         return f"GemmShape<{', '.join(map(str, sides))}>"
@@ -81,15 +111,6 @@ def ascend950_example_tiling(p: Problem, soc: Soc) -> Tiling:
     """Examples 43, 53 and 54 fill the larger L0C, and launch no core that would have no tile."""
     tiles = ceil_div(p.m, 256) * ceil_div(p.n, 256) * p.batch
     return example_tiling(p, soc, 256, 256) | {"cores": min(tiles, soc.cube_cores)}
-
-
-def needs_padding(p: Problem) -> tuple[bool, bool]:
-    """Whether the examples' host code pads A, and B."""
-
-    def unaligned(layout: str, stride: int) -> bool:
-        return layout == "nd" and (stride >= STRIDE_LIMIT or stride % PAD_ALIGNMENT != 0)
-
-    return unaligned(p.format_a, p.a_stride), unaligned(p.format_b, p.b_stride)
 
 
 def dequantise_slots_bytes(tiling: Tiling) -> int:

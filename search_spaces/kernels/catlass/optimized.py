@@ -4,16 +4,17 @@ from search_spaces.dtypes import FRACTAL_ROWS
 from search_spaces.kernel import Evidence
 from search_spaces.kernels.catlass import rules
 from search_spaces.kernels.catlass.base import (
+    PADDING_EXAMPLE_SCHEDULERS,
     PLAIN_TYPES,
     CatlassKernel,
-    needs_padding,
     padding_example_tiling,
     tiled_schedule,
 )
+from search_spaces.kernels.catlass.padding import needs_padding, nz_bytes, nz_pass_fails
 from search_spaces.problem import Problem
 from search_spaces.schedule import Padding, Schedule
 from search_spaces.soc import ARCH_A2, Soc
-from search_spaces.table import Table, Tiling, round_up
+from search_spaces.table import Table, Tiling
 
 
 class Optimized(CatlassKernel):
@@ -25,6 +26,22 @@ class Optimized(CatlassKernel):
     types = PLAIN_TYPES
     features = frozenset({"format_a", "format_b"})
     rules = (*rules.BLOCK_RULES, rules.NO_SPLIT)
+    scheduler_names = PADDING_EXAMPLE_SCHEDULERS
+
+    def defect(self, p: Problem, soc: Soc) -> str | None:
+        for operand, padded, fails in zip("AB", needs_padding(p), nz_pass_fails(p), strict=True):
+            if padded and fails:
+                return f"its padding pass gives wrong numbers for this {p.dtype} {operand}"
+        return None
+
+    def safe_multiples(self, p: Problem) -> tuple[int, int, int]:
+        if p.dtype != "bf16":
+            return 1, 1, 1
+        rows = {"m" if p.trans_a else "k": p.format_a == "nd"}
+        b_axis = "k" if p.trans_b else "n"
+        rows[b_axis] = rows.get(b_axis, False) or p.format_b == "nd"
+        m, n, k = (FRACTAL_ROWS if rows.get(axis) else 1 for axis in "mnk")
+        return m, n, k
 
     def stock(self, p: Problem, soc: Soc) -> Tiling:
         return padding_example_tiling(p, soc)
@@ -38,8 +55,3 @@ class Optimized(CatlassKernel):
     def workspace_bytes(self, p: Problem, soc: Soc, tiling: Tiling) -> int:
         pad_a, pad_b = needs_padding(p)
         return pad_a * nz_bytes(p, p.m * p.k, p.a_stride) + pad_b * nz_bytes(p, p.k * p.n, p.b_stride)
-
-
-def nz_bytes(p: Problem, elements: int, stride: int) -> int:
-    """The size of an operand once it is padded to whole fractals."""
-    return int(round_up(elements // stride, FRACTAL_ROWS) * round_up(stride, p.c0) * p.in_bytes)

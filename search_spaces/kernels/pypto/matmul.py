@@ -10,7 +10,8 @@ import numpy as np
 from search_spaces.dtypes import FLOATS
 from search_spaces.kernel import Evidence, Kernel, Knob
 from search_spaces.kernels.catlass import space
-from search_spaces.kernels.catlass.base import PLAIN_TYPES, STRIDE_LIMIT
+from search_spaces.kernels.catlass.base import PLAIN_TYPES
+from search_spaces.kernels.catlass.padding import STRIDE_LIMIT
 from search_spaces.kernels.catlass.rules import alignment
 from search_spaces.kernels.pypto.rules import MX_DEPTH_UNIT, RULES, can_split, l1_bytes
 from search_spaces.problem import Problem
@@ -58,6 +59,9 @@ class PyptoMatmul(Kernel):
     features = frozenset({"batch", "bias", "quant", "format_a", "format_b", "tf32"})
     knobs = (*(Knob(name) for name in _SIDES), Knob("enable_split_k", 0, 1))
     rules = RULES
+    toolchain_parts = ("CANN", "PyPTO")
+    carries_over = True
+    header_refusal = "PyPTO is tiled from Python: use tilewright_client, or `lookup --native`"
     moves = (vary_depth, vary_operand_depth)
 
     def limit(self, p: Problem, soc: Soc) -> str | None:
@@ -120,6 +124,9 @@ class PyptoMatmul(Kernel):
             pad_c=splits & (p.dtype == "int8"),
             mixed=1,
         )
+
+    def describe(self, tiling: Tiling) -> str:
+        return super().describe({name: value for name, value in tiling.items() if value != 1})
 
     def native(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
         m, k, n = ([tiling[name] for name in _SIDES if name[0] == axis] for axis in "mkn")

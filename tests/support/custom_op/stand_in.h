@@ -79,7 +79,7 @@ struct RowMajor { uint32_t rows, columns; };
 }  // namespace layout
 
 namespace Gemm {
-template <bool> struct MmadAtlasA2Pingpong {};
+template <bool UnitFlag> struct MmadAtlasA2Pingpong { static constexpr bool unit_flag = UnitFlag; };
 template <class Element, class Layout> struct GemmType { static constexpr uint32_t bytes = sizeof(Element); };
 
 namespace Block {
@@ -93,6 +93,7 @@ struct BlockMmad {
     using L0 = L0Shape;
     static constexpr uint32_t in_bytes = A::bytes, out_bytes = C::bytes;
     static_assert(2 * (L1::M + L1::N) * L1::K * in_bytes <= 512 << 10, "the tiles overflow L1");
+    static_assert(!Policy::unit_flag || in_bytes > 1, "int8 takes no unit flag");
 };
 }  // namespace Block
 

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from db import Database, Status, answers
-from search_spaces import KERNELS, L2, FieldError, Problem, Soc, Target
-from search_spaces.kernels.cann.bank_key import MATMUL, OPERATORS, bank_path, info_dict, packed
-from tuner.banks.files import read_bank
+from search_spaces import L2, FieldError, Problem, Soc, Target
+from search_spaces.kernels.cann.bank_key import MATMUL, bank_path, info_dict, packed
+from search_spaces.registry import bank_kernels
+from search_spaces.wording import problem_text
+from tuner.formats.bank_files import read_bank
 from tuner.runners.npu import bank_trials
 from tuner.runners.npu.doctor import Host, Step
 from tuner.runners.npu.session import VENDOR, Result
-from tuner.wording import problem_text
 
 _NOISE = 1.02
 """A row fails only where it is slower than stock by more than two processes differ."""
@@ -34,8 +35,8 @@ class RowStep(Step):
 
 def bank_steps(db: Database, folder: Path, l2: L2, host: Host) -> Iterator[Step]:
     """Every row is checked, whatever became of those before it."""
-    files = {kernel: folder / bank_path(host.soc, op) for kernel, op in OPERATORS.items()}
-    present = {kernel: file for kernel, file in files.items() if file.exists()}
+    files = {op: folder / bank_path(host.soc, op) for op in bank_kernels()}
+    present = {op: file for op, file in files.items() if file.exists()}
     if not present:
         fix = f"Write one with `tilewright export cann-bank --soc {host.soc.name} -o DIR`."
         yield Step("bank", False, f"there is no {' or '.join(map(str, files.values()))}", fix)
@@ -45,7 +46,7 @@ def bank_steps(db: Database, folder: Path, l2: L2, host: Host) -> Iterator[Step]
             fix = "Make it writable. CANN opens it for writing, and otherwise loads no bank at all."
             yield Step("bank", False, f"{file} is read-only", fix)
             return
-    rows = [row for kernel, file in present.items() for row in _rows(db, host.soc, kernel, file, l2)]
+    rows = [row for op, file in present.items() for row in _rows(db, host.soc, op, file, l2)]
     yield Step("bank", True, f"{folder} has {len(rows)} rows for this chip")
     with bank_trials.sessions_with(host.device, folder) as sessions:
         for row, targets in rows:
@@ -56,15 +57,15 @@ def bank_steps(db: Database, folder: Path, l2: L2, host: Host) -> Iterator[Step]
                 yield _verdict(row, target, sessions.trial(target), host.stock.trial(target, VENDOR))
 
 
-def _rows(db: Database, soc: Soc, kernel: str, file: Path, l2: L2) -> Iterator[tuple[str, list[Target]]]:
+def _rows(db: Database, soc: Soc, op: str, file: Path, l2: L2) -> Iterator[tuple[str, list[Target]]]:
     """For each row, every tuned problem that has its key, or else a problem made from the key."""
-    op, tuned = OPERATORS[kernel], defaultdict(set)
+    kernel, tuned = bank_kernels()[op], defaultdict(set)
     with db.read() as connection:
-        for answer in answers.of_soc(connection, soc, kernel=kernel):
+        for answer in answers.of_soc(connection, soc, kernel=kernel.name):
             tuned[packed(info_dict(op, answer.target.problem))].add(answer.target.problem)
     for number, (line, row) in enumerate(read_bank(file), 1):
         problems = sorted(tuned[row.key], key=lambda p: p.key) or _problems_with_key(op, json.loads(line))
-        targets = [Target(soc, KERNELS[kernel], problem, l2) for problem in problems]
+        targets = [Target(soc, kernel, problem, l2) for problem in problems]
         yield (
             f"row {number} of {file.name}",
             [target for target in targets if not bank_trials.refusal(target)],

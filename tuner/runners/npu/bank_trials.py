@@ -12,7 +12,7 @@ from pathlib import Path
 
 from db import Status
 from search_spaces import Target, Tiling
-from search_spaces.kernels.cann.bank_key import OPERATORS, bank_path, bank_row, row_line
+from search_spaces.kernels.cann.bank_key import bank_path, bank_row, row_line
 from tuner.runners.npu.device import Device
 from tuner.runners.npu.session import VENDOR, Result, Session
 
@@ -72,7 +72,7 @@ def sessions_with(device: Device, bank: Path) -> Iterator[BankSessions]:
 
 
 def row_trial(device: Device, target: Target, tiling: Tiling, best_us: float | None) -> Result:
-    op = OPERATORS[target.kernel.name]
+    op = target.bank_operator
     with tempfile.TemporaryDirectory() as bank:
         path = Path(bank, bank_path(target.soc, op))
         path.parent.mkdir(parents=True)

@@ -6,10 +6,9 @@ from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 
 from db import Status
 from search_spaces import Target, Tiling
-from tuner.processes import usable_cores
 from tuner.runners.npu.on_device.build import CompileError, Compiler
 from tuner.runners.npu.session import Launch, Result
-from tuner.runners.npu.sources import program
+from tuner.runners.processes import usable_cores
 
 _MOST_COMPILES = 16
 """Each takes about a gigabyte, and a host has a runner for each of its devices."""
@@ -22,7 +21,7 @@ def built(
     """Each tiling as soon as it can be launched, or with its compile error. Closing it ends the compiles."""
     sharing = defaultdict(list)
     for tiling in tilings:
-        generated = program(target, tiling)
+        generated = target.kernel.device_program(target.problem, target.soc, tiling)
         sharing[generated.source].append((tiling, generated.numbers))
     # One core is left for the child, whose launches must stay ahead of the device.
     with ThreadPoolExecutor(min(max(usable_cores() - 1, 2), _MOST_COMPILES)) as pool:

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from db import Measurement, Status
 from search_spaces import L2, FieldError, Problem, Soc, Target, Tiling
-from search_spaces.kernels.cann.bank_key import OPERATORS
 from tuner.runners.base import Runner
-from tuner.runners.npu import bank_trials, sources
+from tuner.runners.npu import bank_trials
 from tuner.runners.npu.builds import built
 from tuner.runners.npu.device import Chip, Device, DeviceError
 from tuner.runners.npu.on_device.build import Compiler, SetupError, catlass_headers, headers_digest
@@ -45,7 +44,12 @@ class NpuRunner(Runner):
         if target.problem.least_bytes > self.chip.memory_bytes / 4:
             # Three processes hold them during a bank trial.
             return "its operands would take over a quarter of the device's memory"
-        return bank_trials.refusal(target) if target.kernel.name in OPERATORS else sources.refusal(target)
+        if target.kernel.bank_operator:
+            return bank_trials.refusal(target)
+        return target.kernel.device_refusal(target.problem, target.soc)
+
+    def device_soc(self, wanted: Soc | None) -> Soc:
+        return self.chip.soc(wanted)
 
     def measure(
         self, target: Target, tilings: Sequence[Tiling | None], best_us: float | None = None
@@ -54,7 +58,7 @@ class NpuRunner(Runner):
         for tiling in candidates:
             if broken := target.violations(tiling):
                 raise FieldError("tiling", f"would not be safe to run: {'; '.join(broken.values())}")
-        if target.kernel.name in OPERATORS:
+        if target.kernel.bank_operator:
             return self._measure_cann(target, tilings, best_us)
         return self._measure_catlass(target, candidates, best_us)
 

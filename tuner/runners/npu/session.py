@@ -83,7 +83,7 @@ class Session:
         self._chip = self._prepared = None
 
     def _patience_s(self, target: Target) -> float:
-        least_us = max(target.soc.peak_us(target.problem), target.soc.memory_us(target.problem))
+        least_us = target.soc.floor_us(target.problem)
         outputs = target.problem.multiplies / target.problem.k
         return TIMEOUT_S + _SLOWEST * least_us / 1e6 + outputs / _COMPARED_PER_S
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES
 from search_spaces.kernels.catlass import space, splitk
-from search_spaces.kernels.catlass.base import PAD_ALIGNMENT, needs_padding
 from search_spaces.kernels.catlass.dynamic.stock import stock_tiling
 from search_spaces.kernels.catlass.dynamic.stock_padding import LARGE_OUTPUT
 from search_spaces.kernels.catlass.dynamic.variants import Serial, as_launched, deepest_l0_k
+from search_spaces.kernels.catlass.padding import PAD_ALIGNMENT, needs_padding
 from search_spaces.kernels.catlass.streamk import cuts_a_wave
 from search_spaces.problem import Problem
 from search_spaces.schedule import Padding

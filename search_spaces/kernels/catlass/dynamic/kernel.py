@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES
-from search_spaces.kernel import Evidence, Knob
-from search_spaces.kernels.catlass import streamk
-from search_spaces.kernels.catlass.base import KNOBS, PAD_ALIGNMENT, CatlassKernel, tiled_schedule
+from search_spaces.kernel import DeviceProgram, Evidence, Knob
+from search_spaces.kernels.catlass import device, streamk
+from search_spaces.kernels.catlass.base import KNOBS, CatlassKernel, tiled_schedule
 from search_spaces.kernels.catlass.dynamic import candidates
 from search_spaces.kernels.catlass.dynamic.params import tiling_params
+from search_spaces.kernels.catlass.dynamic.plans import launch_plans
 from search_spaces.kernels.catlass.dynamic.rules import RULES
 from search_spaces.kernels.catlass.dynamic.stock import stock_tiling
 from search_spaces.kernels.catlass.dynamic.variants import (
@@ -20,7 +21,7 @@ from search_spaces.kernels.catlass.dynamic.variants import (
     stages,
     tiles_in_task,
 )
-from search_spaces.kernels.catlass.optimized import nz_bytes
+from search_spaces.kernels.catlass.padding import PAD_ALIGNMENT, nz_bytes
 from search_spaces.problem import Problem
 from search_spaces.schedule import Control, Finish, Padding, Schedule, Split
 from search_spaces.soc import ARCH_A2, Soc
@@ -50,6 +51,7 @@ class Dynamic(CatlassKernel):
         Knob("pad_c", 0, int(Padding.ND)),
     )
     rules = RULES
+    has_variants = False
     moves = (candidates.vary_variant, candidates.vary_depth, candidates.vary_order)
 
     def limit(self, p: Problem, soc: Soc) -> str | None:
@@ -100,6 +102,17 @@ class Dynamic(CatlassKernel):
 
     def native(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
         return tiling_params(p, soc, tiling) | {"workspace_bytes": self.workspace_bytes(p, soc, tiling)}
+
+    def describe(self, tiling: Tiling) -> str:
+        return f"{super().describe(tiling)} serial {tiling['serial']}"
+
+    def device_template(self, p: Problem, soc: Soc) -> str:
+        return "dynamic_quant" if p.dtype == "int8" else "dynamic"
+
+    def device_program(self, p: Problem, soc: Soc, tiling: Tiling) -> DeviceProgram:
+        p = as_launched(p)
+        numbers = tiling | {"n1_factor": int(tiles_in_task(p, soc, Table(tiling))[0])}
+        return device.program(self, p, soc, numbers, variants=launch_plans())
 
 
 def _output_workspace(p: Problem, soc: Soc, tiling: Tiling) -> int:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from search_spaces.kernels.catlass.base import STRIDE_LIMIT
+from search_spaces.kernels.catlass.padding import STRIDE_LIMIT, nz_pass_fails
 from search_spaces.problem import Problem
 from search_spaces.schedule import Padding
 from search_spaces.table import Tiling, ceil_div, round_up
@@ -90,7 +90,9 @@ def with_padding(p: Problem, t: Tiling, cores: int) -> Tiling:
         (True, True): a.padded_us + b.padded_us + launch_us + 2,
     }
     pad_a, pad_b = min(cost_us, key=cost_us.__getitem__)
-    pad_a, pad_b = pad_a or a.must_pad, pad_b or b.must_pad
+    # The example pads these too, and then gives wrong numbers.
+    a_fails, b_fails = nz_pass_fails(p)
+    pad_a, pad_b = (pad_a or a.must_pad) and not a_fails, (pad_b or b.must_pad) and not b_fails
     cached = 2 * (loaded_elements(p, t["l1_m"], t["l1_n"]) + p.m * p.n) < L2_BYTES
     return t | {
         "pad_a": pad_a * Padding.NZ,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES
-from search_spaces.kernels.catlass.base import STRIDE_LIMIT
+from search_spaces.kernels.catlass.padding import STRIDE_LIMIT
 from search_spaces.kernels.catlass.rules import alignment
 from search_spaces.problem import Problem
 from search_spaces.soc import Soc

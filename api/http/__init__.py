@@ -1,0 +1,1 @@
+"""What any route needs: settings, errors, guards, sign-in and the server."""

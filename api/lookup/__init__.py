@@ -1,0 +1,1 @@
+"""Answers held in memory, and the queue of questions that need the model."""

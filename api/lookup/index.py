@@ -1,0 +1,51 @@
+"""Stored answers, failed tilings and fitted models, in memory and kept in step with the database."""
+
+from dataclasses import replace
+
+from db import Database, DatabaseError, answer_rows, changes, failed_tilings
+from search_spaces.registry import added_kernels
+from tuner.answers import Resolver
+from tuner.answers.recording import catch_up
+from tuner.cost_model.calibrated import Models
+
+
+class Index:
+    """Readers never wait: while the database is down they see what it last held."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._position = changes.START
+        self._kernels = added_kernels()
+        self.resolver = Resolver()
+        self.generation = 0
+        """Goes up after each change, so whatever was derived under an earlier one may be out of date."""
+        self.database_up = True
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Read what has changed. For one thread at a time."""
+        try:
+            if not self.database_up:
+                self._db.reopen()
+                catch_up(self._db)
+            self._follow()
+        except DatabaseError:
+            self.database_up = False
+            raise
+        self.database_up = True
+
+    def _follow(self) -> None:
+        kernels = added_kernels()
+        # Kernels are equal by name, and one that was registered again may have other rules.
+        same_kernels = list(map(id, kernels)) == list(map(id, self._kernels))
+        with self._db.read() as connection:
+            position, models = changes.position(connection), Models.read(connection)
+            if same_kernels and (position, models) == (self._position, self.resolver.models):
+                return
+            goes_on = same_kernels and changes.continues(connection, self._position)
+            resolver, seen = (self.resolver, self._position.revision) if goes_on else (Resolver(), -1)
+            resolver.failed.add(failed_tilings.read(connection, seen))
+            for row in answer_rows.since(connection, seen):
+                resolver.stored.add(row)
+        self.resolver, self._position, self._kernels = replace(resolver, models=models), position, kernels
+        self.generation += 1

@@ -1,0 +1,102 @@
+"""Answers that need the model. It runs in other processes, so it takes neither the loop nor the GIL."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from typing import TypeVar
+
+from api.http.errors import Busy
+from api.http.settings import Settings
+from api.lookup.index import Index
+from api.lookup.question import Key, Question
+from db import Answer
+from tuner.answers.resolve import Miss
+from tuner.runners.processes import in_background, process_pool
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class _Solved:
+    generation: int
+    miss: Miss
+    answer: Answer
+
+
+class Misses:
+    """For the event loop's thread only."""
+
+    def __init__(self, index: Index, settings: Settings) -> None:
+        self._index, self._settings = index, settings
+        self._pool = process_pool(settings.miss_workers)
+        # Work waits here and not in the pool, where it could be neither refused at a stop nor spared a crash.
+        self._free_workers = asyncio.Semaphore(settings.miss_workers + 1)
+        self.queue: dict[tuple[Key, int], asyncio.Task[Answer]] = {}
+        self.cache: OrderedDict[tuple[Key, int], _Solved] = OrderedDict()
+        self.solved = 0
+        self._closed = False
+
+    def cached(self, question: Question) -> Answer | None:
+        key = _key(question)
+        solved = self.cache.get(key)
+        if solved is None or solved.generation != self._index.generation:
+            return None
+        self.cache.move_to_end(key)
+        return solved.answer
+
+    def refuse_if_full(self, question: Question) -> None:
+        if len(self.queue) >= self._settings.miss_queue and _key(question) not in self.queue:
+            raise Busy(f"{len(self.queue)} problems are waiting for the model: try again shortly")
+
+    async def answer(self, question: Question) -> Answer:
+        """Identical questions share one computation, which a caller that leaves does not cancel."""
+        key = _key(question)
+        self.refuse_if_full(question)
+        if key not in self.queue:
+            self._refuse_if_closed()
+            self.queue[key] = asyncio.create_task(self._solve(question))
+            self.queue[key].add_done_callback(lambda _: self.queue.pop(key))
+        return await asyncio.shield(self.queue[key])
+
+    async def _solve(self, question: Question) -> Answer:
+        index, key = self._index, _key(question)
+        generation = index.generation
+        miss = await asyncio.to_thread(index.resolver.miss, question.targets)
+        # Most changes of the index, such as a campaign's, leave this problem's neighbours as they were.
+        if (former := self.cache.pop(key, None)) and former.miss == miss:
+            answer = former.answer
+        else:
+            answer = await self.compute(miss.solve)
+            self.solved += 1
+        self.cache[key] = _Solved(generation, miss, answer)
+        if len(self.cache) > self._settings.miss_cache:
+            self.cache.popitem(last=False)
+        return answer
+
+    async def compute(self, work: Callable[[], _Result]) -> _Result:
+        """In a worker process. If one dies, the work gets a second try in a new one."""
+        async with self._free_workers:
+            for _ in range(2):
+                self._refuse_if_closed()
+                pool = self._pool
+                try:
+                    return await asyncio.wrap_future(pool.submit(in_background, work))
+                except BrokenProcessPool:
+                    if pool is self._pool:
+                        self._pool = process_pool(self._settings.miss_workers)
+        raise Busy("the model's process keeps ending: try again shortly")
+
+    def close(self) -> None:
+        """Finishes the work in hand, and turns the rest away."""
+        self._closed = True
+        self._pool.shutdown()
+
+    def _refuse_if_closed(self) -> None:
+        if self._closed:
+            raise Busy("the service is stopping")
+
+
+def _key(question: Question) -> tuple[Key, int]:
+    return question.key, question.problem.active_groups

@@ -1,0 +1,133 @@
+"""The routes that give tilings: one, a batch, a page or a snapshot; and the demand that they leave."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request, Response
+
+from api.http.context import AppContext
+from api.http.errors import Busy, json_response
+from api.lookup.lookups import AppLookups, Lookups
+from api.lookup.question import Question, parse_soc
+from api.routes import forms
+from db import answer_rows, demand
+from search_spaces import FieldError, InputError, Soc, kernels_named
+from search_spaces.problem import CHOICES, MAX_DIMENSION
+from search_spaces.values import parse_choice, parse_int
+from tuner.answers.stored import may_serve
+
+_BATCH_LANES = 4
+"""How many places in the queue of misses one batch may hold."""
+_DATABASE_DOWN = {"description": "The database is out of reach."}
+_BUSY = {"description": "Too much is waiting for the model."}
+
+router = APIRouter(prefix="/v1", tags=["lookups"])
+
+
+@router.get(
+    "/tiling",
+    response_model=forms.TilingAnswer,
+    responses={422: {"description": "The field in `loc` is invalid or unknown."}, 429: _BUSY},
+    openapi_extra={"parameters": forms.QUESTION_PARAMETERS},
+)
+async def get_tiling(request: Request, lookups: AppLookups) -> Response:
+    """The best known tiling for one problem."""
+    question = Question.from_query(request.scope["query_string"])
+    return json_response((await lookups.answer(question)).to_json(native=question.native))
+
+
+@router.post("/tilings/batch", response_model=forms.BatchResults)
+async def get_tilings(batch: forms.Batch, request: Request, lookups: AppLookups) -> Response:
+    """An answer or an error for each problem, in their order. It is a read, and needs no token."""
+    for name in request.query_params:
+        raise FieldError(name[:60], "belongs in the body: this route takes no query parameter")
+    defaults = batch.model_dump(exclude={"problems"}, exclude_none=True)
+    results: list[object] = [None] * len(batch.problems)
+    waiting = enumerate(batch.problems)
+
+    async def lane() -> None:
+        for place, item in waiting:
+            results[place] = await _result(lookups, defaults, item)
+            await asyncio.sleep(0)  # Or a batch of stored answers would hold the loop from end to end.
+
+    await asyncio.gather(*(lane() for _ in range(_BATCH_LANES)))
+    return json_response({"results": results})
+
+
+async def _result(lookups: Lookups, defaults: Mapping[str, object], item: object) -> dict[str, Any]:
+    try:
+        if not isinstance(item, dict):
+            raise InputError("a problem is an object, with the parameters of GET /v1/tiling")
+        calls = parse_int("calls", item.pop("calls", 1))
+        if not 1 <= calls <= MAX_DIMENSION:
+            raise FieldError("calls", f"must be from 1 to {MAX_DIMENSION:,}")
+        question = Question.parse({**defaults, **item})
+        return (await lookups.answer(question, calls)).to_json(native=question.native)
+    except (InputError, Busy) as error:
+        field = error.field if isinstance(error, FieldError) else None
+        return {
+            "error": {
+                "status": 429 if isinstance(error, Busy) else 422,
+                "field": field,
+                "message": str(error),
+            }
+        }
+
+
+@router.get("/tilings", response_model=forms.TilingPage, responses={503: _DATABASE_DOWN})
+def list_tilings(
+    query: Annotated[forms.ListQuery, Query()], context: AppContext, lookups: AppLookups
+) -> Response:
+    """Stored answers in key order: one for each kernel that a problem was tuned for."""
+    plain = query.model_dump(include={"l2", "source", "stale", "m", "n", "k"}, exclude_none=True)
+    among: dict[str, Sequence[object]] = {name: [value] for name, value in plain.items()}
+    if soc := _any_soc(query):
+        among["soc"] = [soc.key]
+    if query.kernel:
+        among["kernel"] = [kernel.name for kernel in kernels_named(query.kernel)]
+    if query.dtype:
+        among["dtype"] = [parse_choice("dtype", query.dtype, CHOICES["dtype"])]
+    with context.db.read() as connection:
+        found, total = answer_rows.page(connection, among, query.offset, query.limit)
+    failed = lookups.index.resolver.failed
+    found = [each for each in found if may_serve(each.target, each.tiling, failed.of(each.target))]
+    return json_response({"items": [answer.to_json() for answer in found], "total": total})
+
+
+@router.get("/snapshot", responses={304: {"description": "The ETag is still current."}, 429: _BUSY})
+async def get_snapshot(
+    query: Annotated[forms.SocQuery, Query()],
+    lookups: AppLookups,
+    if_none_match: Annotated[str, Header()] = "",
+) -> Response:
+    """All of a SoC's answers and each kernel's fallbacks, for a client to answer from."""
+    snapshot = await lookups.snapshots.of(parse_soc(query.model_dump()))
+    headers = {"ETag": snapshot.etag, "Cache-Control": "no-cache"}
+    if {snapshot.etag, "*"} & {tag.strip().removeprefix("W/") for tag in if_none_match.split(",")}:
+        return Response(status_code=304, headers=headers)
+    return Response(snapshot.body, headers=headers, media_type="application/json")
+
+
+@router.get("/demand", response_model_exclude_none=True, responses={503: _DATABASE_DOWN})
+def list_demand(query: Annotated[forms.DemandQuery, Query()], context: AppContext) -> forms.DemandList:
+    """What was asked for and has not been measured, with the most time at stake first."""
+    with context.db.read() as connection:
+        found = demand.most_at_stake(connection, _any_soc(query), query.limit)
+    return forms.DemandList(items=[_wanted(item) for item in found])
+
+
+def _wanted(item: demand.Demand) -> forms.Wanted:
+    return forms.Wanted(
+        soc=item.soc.name,
+        kernel=item.kernel,
+        problem=item.problem.to_fields(),
+        l2=item.l2,
+        max_cores=None if item.soc.key == item.soc.name else item.soc.cube_cores,
+        calls=item.calls,
+        at_stake_us=round(item.at_stake_us, 3),
+    )
+
+
+def _any_soc(query: forms.DemandQuery) -> Soc | None:
+    return parse_soc(query.model_dump()) if query.soc or query.max_cores else None

@@ -1,0 +1,64 @@
+"""The toolchains seen on each chip, the user's pins, and what each kernel's answers were decided under."""
+
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from db.schema import metadata, upsert
+from search_spaces import Kernel, Soc
+from search_spaces.toolchain import CurrentToolchain
+
+toolchains = sa.Table(
+    "toolchains",
+    metadata,
+    *(sa.Column(name, sa.Text, primary_key=True) for name in ("soc", "kernel", "toolchain")),
+)
+toolchain_pins = sa.Table(
+    "toolchain_pins",
+    metadata,
+    sa.Column("soc", sa.Text, primary_key=True),
+    sa.Column("toolchain", sa.Text, nullable=False),
+)
+decision_bases = sa.Table(
+    "decision_bases",
+    metadata,
+    *(sa.Column(name, sa.Text, primary_key=True) for name in ("soc", "kernel")),
+    sa.Column("basis", sa.Text, nullable=False),
+)
+
+
+def add(connection: sa.Connection, seen: Iterable[tuple[str, str, str]]) -> None:
+    """Note each chip's name, kernel and toolchain that has a measurement. An unknown toolchain counts."""
+    rows = [{"soc": soc, "kernel": kernel, "toolchain": text} for soc, kernel, text in sorted(set(seen))]
+    connection.execute(upsert(connection, toolchains).on_conflict_do_nothing(), rows)
+
+
+def seen(connection: sa.Connection, soc: Soc) -> list[str]:
+    query = sa.select(toolchains.c.toolchain).distinct().filter_by(soc=soc.name)
+    return sorted(filter(None, connection.scalars(query)))
+
+
+def pinned(connection: sa.Connection, soc: Soc) -> str:
+    return connection.scalar(sa.select(toolchain_pins.c.toolchain).filter_by(soc=soc.name)) or ""
+
+
+def pin(connection: sa.Connection, soc: Soc, toolchain: str) -> None:
+    """Set the chip's pin. An empty one goes back to the highest version seen."""
+    insert = upsert(connection, toolchain_pins).values(soc=soc.name, toolchain=toolchain)
+    connection.execute(insert.on_conflict_do_update(index_elements=["soc"], set_={"toolchain": toolchain}))
+
+
+def current(connection: sa.Connection, soc: Soc, kernel: Kernel) -> CurrentToolchain:
+    return CurrentToolchain.of(kernel, seen(connection, soc), pinned(connection, soc))
+
+
+def bases(connection: sa.Connection) -> dict[tuple[str, str], str | None]:
+    """Give the basis of each chip's name and kernel that has measurements, or None if it has none yet."""
+    found = dict.fromkeys(connection.execute(sa.select(*toolchains.c["soc", "kernel"]).distinct()).tuples())
+    stored = {(row.soc, row.kernel): row.basis for row in connection.execute(sa.select(decision_bases))}
+    return {(soc, kernel): stored.get((soc, kernel)) for soc, kernel in sorted(found)}
+
+
+def save_basis(connection: sa.Connection, soc: Soc, kernel: Kernel, basis: str) -> None:
+    insert = upsert(connection, decision_bases).values(soc=soc.name, kernel=kernel.name, basis=basis)
+    connection.execute(insert.on_conflict_do_update(index_elements=["soc", "kernel"], set_={"basis": basis}))

@@ -1,0 +1,66 @@
+"""What a CATLASS kernel fixes at compile time, and the ways to launch what was compiled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from search_spaces.dtypes import FRACTAL_ROWS, NUMBERED
+from search_spaces.kernel import Kernel
+from search_spaces.kernels.catlass.space import vary_cores
+from search_spaces.problem import Problem
+from search_spaces.soc import Soc
+from search_spaces.table import Table, Tiling
+
+_SIDES = ("l1_m", "l1_n", "l1_k", "l0_k")
+_SPLITS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24)
+
+
+@dataclass(frozen=True, order=True)
+class Variant:
+    """One compiled kernel. The cores and the split of K are left for the launch to choose."""
+
+    dtype: str
+    bias: bool
+    l1_m: int
+    l1_n: int
+    l1_k: int
+    l0_k: int
+    swizzle_offset: int
+    swizzle_direction: int
+
+    @classmethod
+    def of(cls, p: Problem, tiling: Tiling) -> "Variant":
+        knobs = (*_SIDES, "swizzle_offset", "swizzle_direction")
+        return cls(p.dtype, p.bias, *(tiling[name] for name in knobs))
+
+    @property
+    def key(self) -> int:
+        """The fields themselves, packed: a key never changes, and no two variants share one."""
+        key = NUMBERED.index(self.dtype) << 1 | self.bias
+        for side in _SIDES:
+            key = key << 12 | getattr(self, side) // FRACTAL_ROWS
+        return key << 9 | self.swizzle_offset << 1 | self.swizzle_direction
+
+    @property
+    def element_type(self) -> str:
+        """A tile that fits one type, or fits without a bias, can fail to compile for another."""
+        return f"{self.dtype}_bias" if self.bias else self.dtype
+
+    def serves(self, p: Problem) -> bool:
+        return (self.dtype, self.bias) == (p.dtype, p.bias)
+
+    def tiling(self, cores: int) -> Tiling:
+        return {
+            **{side: getattr(self, side) for side in _SIDES[:3]},
+            **{"l0_m": self.l1_m, "l0_n": self.l1_n, "l0_k": self.l0_k},
+            **{"swizzle_offset": self.swizzle_offset, "swizzle_direction": self.swizzle_direction},
+            **{"split_k": 1, "cores": cores},
+        }
+
+
+def launches(kernel: Kernel, p: Problem, soc: Soc, variants: Sequence[Variant]) -> Table:
+    """Give the legal ways to launch the variants. Column `variant` says whose each is."""
+    table = Table.of([v.tiling(soc.cube_cores) | {"variant": place} for place, v in enumerate(variants)])
+    table = table.take(np.array([v.serves(p) for v in variants])).cross(split_k=_SPLITS)
+    return vary_cores(p, soc, kernel.keep_legal(p, soc, table))

@@ -1,0 +1,1 @@
+"""What the `cann` and `ascendc` kernels share: both are tiled by the fields of a `TCubeTiling`."""

@@ -1,0 +1,126 @@
+"""`TCubeTiling` candidates: a grid of blocks with one for each core, then its base tile, then its L1 use.
+
+They keep double L0A and L0B buffers, whole fractals along a contiguous side, and all of K on one core.
+"""
+
+import numpy as np
+
+from search_spaces.dtypes import ACCUMULATOR_BYTES
+from search_spaces.kernels.tcube.rules import base_tile_bytes, depth_unit, loads_keep_step, side_units
+from search_spaces.problem import Problem
+from search_spaces.soc import Soc
+from search_spaces.table import Ints, Table, ceil_div, floor_pow2, round_up
+
+_ORDINARY_TILES = ((128, 256), (256, 128), (128, 128), (16, 16))
+_LONGEST_SIDE = 512
+_WIDEST_SCALED = 256
+"""The fixpipe buffer holds this many scales, and the bias table this many values."""
+
+
+def seeds(p: Problem, soc: Soc) -> Table:
+    unit_m, unit_n = side_units(p)
+    rows, place = Table({"parts": np.arange(1, soc.cube_cores + 1)}).spread(
+        soc.cube_cores // np.arange(1, soc.cube_cores + 1)
+    )
+    block_m = _block(p.m, rows.parts, unit_m, p.format_a)
+    block_n = _block(p.n, place + 1, unit_n, p.format_b)
+    grids = Table(
+        {
+            "usedCoreNum": ceil_div(p.m, block_m) * ceil_div(p.n, block_n),
+            "singleCoreM": block_m,
+            "singleCoreN": block_n,
+            "singleCoreK": p.k,
+            **dict.fromkeys(("baseM", "baseN", "baseK", "depthA1", "depthB1", "stepM", "stepN"), 1),
+            "iterateOrder": 0,
+            **dict.fromkeys(("stepKa", "stepKb"), 1),
+            **dict.fromkeys(("dbL0A", "dbL0B", "dbL0C"), 2),
+        }
+    )
+    longest_m, longest_n = _longest_sides(p, soc, grids)
+    tiled = (
+        grids.set(
+            baseM=np.minimum(round_up(m, unit_m), longest_m), baseN=np.minimum(round_up(n, unit_n), longest_n)
+        )
+        for m, n in _ORDINARY_TILES
+    )
+    return _with_ordinary_depth(p, soc, Table.join(tiled).distinct())
+
+
+def _block(side: int, parts: Ints, unit: int, layout: str) -> Ints:
+    return np.minimum(round_up(ceil_div(side, parts), unit), round_up(side, unit) if layout == "nz" else side)
+
+
+def _longest_sides(p: Problem, soc: Soc, t: Table) -> tuple[Ints, Ints]:
+    unit_m, unit_n = side_units(p)
+    longest = min(int(soc.l0a_bytes / (2 * p.in_bytes * depth_unit(p))), _LONGEST_SIDE)
+    widest = min(longest, _WIDEST_SCALED) if _uses_tables(p) else longest
+    rows, columns = round_up(t.singleCoreM, unit_m), round_up(t.singleCoreN, unit_n)
+    return np.minimum(rows, longest), np.minimum(columns, widest)
+
+
+def _uses_tables(p: Problem) -> bool:
+    return p.bias or p.quant == "per_channel"
+
+
+def _deepest_base_k(p: Problem, soc: Soc, t: Table) -> Ints:
+    fits: Ints = np.minimum(soc.l0a_bytes // t.baseM, soc.l0b_bytes // t.baseN) // int(2 * p.in_bytes)
+    return np.minimum(fits, round_up(p.k, depth_unit(p)))
+
+
+def _with_ordinary_depth(p: Problem, soc: Soc, t: Table) -> Table:
+    """The deepest powers of two that fit, but shallow enough that loads overlap the cube on a short K."""
+    twice = 2 * t.baseM * t.baseN * ACCUMULATOR_BYTES <= soc.l0c_bytes
+    twice &= 2 * t.baseN * _uses_tables(p) <= _WIDEST_SCALED
+    t = t.set(baseK=floor_pow2(_deepest_base_k(p, soc, t)), dbL0C=1 + twice)
+    wanted = max(p.k // 4, int(512 / p.in_bytes)) // t.baseK
+    step = floor_pow2(np.minimum(wanted, _most_steps(p, soc, t, p.ib_share)))
+    return _with_steps(p, t, step, step, p.ib_share)
+
+
+def _most_steps(p: Problem, soc: Soc, t: Table, resident: str) -> Ints:
+    """Base tiles along K in each double buffer of the operands that stream."""
+    a, b = base_tile_bytes(p, t)
+    nothing = np.zeros_like(t.baseK)
+    held = _with_steps(p, t, nothing, nothing, resident)
+    free = soc.l1_bytes - t.baseN * p.bias_bytes - a * held.depthA1 - b * held.depthB1
+    fits = free // (2 * (a * (resident != "a") + b * (resident != "b")))
+    return np.minimum(fits.astype(np.int64), ceil_div(p.k, t.baseK))
+
+
+def _with_steps(p: Problem, t: Table, step_a: Ints, step_b: Ints, resident: str) -> Table:
+    """A resident operand keeps all of K in L1: for one base tile, or under IBShare for its whole block."""
+    t = t.set(stepM=1, stepN=1, stepKa=step_a, stepKb=step_b, depthA1=2 * step_a, depthB1=2 * step_b)
+    all_k, shared = ceil_div(p.k, t.baseK), p.ib_share != "none"
+    if resident == "a":
+        tiles = ceil_div(t.singleCoreM, t.baseM) if shared else 1
+        return t.set(stepM=tiles, stepKa=all_k, depthA1=tiles * all_k, iterateOrder=1)
+    if resident == "b":
+        tiles = ceil_div(t.singleCoreN, t.baseN) if shared else 1
+        t = t.set(stepN=tiles, stepKb=all_k, depthB1=tiles * all_k)
+    return t.set(iterateOrder=0)
+
+
+def vary_tile(p: Problem, soc: Soc, t: Table) -> Table:
+    """Every base tile that fits L0C and the core's block."""
+    unit_m, unit_n = side_units(p)
+    t = _with_ordinary_depth(p, soc, t.set(baseM=unit_m, baseN=unit_n)).distinct()
+    t, place = t.spread(_longest_sides(p, soc, t)[0] // unit_m)
+    t = t.set(baseM=(place + 1) * unit_m)
+    widest = np.minimum(_longest_sides(p, soc, t)[1], soc.l0c_bytes // ACCUMULATOR_BYTES // t.baseM)
+    t, place = t.spread(widest // unit_n)
+    return _with_ordinary_depth(p, soc, t.set(baseN=(place + 1) * unit_n))
+
+
+def vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
+    """Every baseK and K step; either operand may take twice the other's step, or stay in L1."""
+    t, place = t.spread(_deepest_base_k(p, soc, t) // depth_unit(p))
+    t = t.set(baseK=(place + 1) * depth_unit(p))
+    parts = []
+    for resident in ("none", "a", "b") if p.ib_share == "none" else (p.ib_share,):
+        rows, place = t.spread(_most_steps(p, soc, t, resident))
+        step = place + 1
+        for a, b in ((1, 1), (2, 1), (1, 2)) if resident == "none" else ((1, 1),):
+            within_k = max(a, b) * step <= ceil_div(p.k, rows.baseK)
+            parts.append(_with_steps(p, rows, a * step, b * step, resident).take(within_k))
+    t = Table.join(parts)
+    return t.take(loads_keep_step(p, soc, t))

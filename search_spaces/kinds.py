@@ -1,0 +1,43 @@
+"""Sets of problems: a layer is a problem without its M, and a kind is one without its shape."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+from search_spaces import Kernel, Problem, Soc, Target
+from search_spaces.problem import CHOICES, MAX_DIMENSION, MAX_ELEMENTS, kind_of
+
+_OPTIONS: dict[str, tuple[Any, ...]] = {
+    **dict.fromkeys(("batch", "groups"), (1, 2)),
+    **dict.fromkeys(("bias", "sparse", "tf32"), (False, True)),
+    **{
+        name: tuple(dict.fromkeys(CHOICES[name].values()))
+        for name in ("quant", "format_a", "format_b", "format_c")
+    },
+}
+
+
+def kinds(kernel: Kernel, soc: Soc) -> Iterator[Problem]:
+    """A large, aligned problem for each combination of types, layouts and features that the kernel takes.
+
+    IBShare is not among them: whether it can run at all depends on the shape.
+    """
+    options = {name: values for name, values in _OPTIONS.items() if name in kernel.features}
+    options |= dict.fromkeys(("trans_a", "trans_b"), (False, True))
+    for dtype, outputs in kernel.types.items():
+        for out_dtype, *values in product(
+            outputs if dtype in soc.multiplies_per_cycle else (), *options.values()
+        ):
+            fields = dict(zip(options, values, strict=True))
+            problem = kind_of(Problem(1, 1, 1, dtype=dtype, out_dtype=out_dtype, **fields))
+            if kernel.refusal(problem, soc) is None:
+                yield problem
+
+
+def with_m(target: Target, m: int) -> Target:
+    return replace(target, problem=replace(target.problem, m=m))
+
+
+def largest_m(p: Problem) -> int:
+    return min(MAX_DIMENSION, MAX_ELEMENTS // (p.batch * max(p.n, p.k)))

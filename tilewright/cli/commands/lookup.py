@@ -1,0 +1,56 @@
+"""`tilewright lookup`."""
+
+from typing import Annotated
+
+import typer
+
+from search_spaces.wording import gain_text, knobs_text, problem_text, time_text
+from tilewright.cli.options import DEFAULT_DB, Db, Json, ProblemFlags, Shape, TargetFlags, grouped
+from tilewright.cli.output import emit, say
+from tuner.answers import open_database
+from tuner.answers.resolve import lookup as find
+
+_SOURCES = {
+    "measured": "measured",
+    "stale": "measured with another toolchain",
+    "neighbour": "predicted; the tiling was measured on a nearby shape",
+    "model": "predicted by the model",
+    "range": "predicted; the tiling serves a range of M",
+    "fallback": "an ordinary legal tiling",
+}
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(lookup)
+
+
+@grouped
+def lookup(
+    shape: Shape,
+    target: TargetFlags,
+    fields: ProblemFlags,
+    native: Annotated[bool, typer.Option("--native", help="Add the form that the kernel takes.")] = False,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Give the best known tiling for one problem."""
+    targets = target.targets(fields.problem(shape))
+    with open_database(db) as database:
+        answer = find(database, targets)
+    form = answer.to_json(native=native)
+    if as_json:
+        emit(form)
+        return
+    print(f"{problem_text(answer.target.problem)} on {form['soc']}, {form['l2']} L2: {form['kernel']}")
+    say(knobs_text(answer.tiling))
+    if form["time_us"] is None:
+        print("No time: this shape was not measured, and the kernel has no model.")
+    else:
+        print(f"{time_text(answer.time_us)} us ({_SOURCES[answer.tier]})")
+    if answer.note:
+        say(answer.note)
+    if answer.stock_us is not None:
+        gain = gain_text(answer.stock_us, answer.time_us)
+        print(f"{gain} over this kernel's stock tiling, which takes {time_text(answer.stock_us)} us")
+    if form.get("native"):
+        print(f"\n{form['native']['text']}")

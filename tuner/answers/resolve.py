@@ -1,0 +1,150 @@
+"""Answers a question: from a stored answer, else from a measured neighbour's tiling, else from the model.
+
+Whatever the way, the tiling is checked against today's rules, the recorded failures and the core limit.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from db import Answer, Database, answer_rows, failed_tilings
+from search_spaces import L2, Kernel, Problem, Refused, Soc, Target, Tiling
+from tuner.answers.decide import PASSED_OVER
+from tuner.answers.evidence import Key
+from tuner.answers.failed import FailedTilings
+from tuner.answers.prediction import predicted_answer, rated_answer
+from tuner.answers.stored import REACH, StoredAnswers, answer_from, is_current, may_serve, target_of
+from tuner.cost_model import CostModel
+from tuner.cost_model.calibrated import Models
+
+NEIGHBOUR_MARGIN = 0.03
+"""How much slower than the model's own best a neighbour's tiling may be rated: well inside its error."""
+
+
+@dataclass(frozen=True)
+class _Unknown:
+    """A target with no stored answer."""
+
+    target: Target
+    neighbours: list[Tiling]
+    failed: frozenset[Key]
+
+    def borrowed(self, model: CostModel, best: Answer) -> Iterator[Answer]:
+        """Give the neighbours' tilings that may serve here, nearest first."""
+        t = self.target
+        for stored in self.neighbours:
+            tiling = t.kernel.completed(t.problem, t.soc, stored)
+            if may_serve(t, tiling, self.failed):
+                rated = rated_answer(model, t, tiling) if t.has_model else replace(best, tiling=tiling)
+                yield replace(rated, source="neighbour")
+
+
+@dataclass(frozen=True)
+class Miss:
+    """Everything that decides the answer to a problem that is not wholly stored. It can be pickled."""
+
+    model: CostModel
+    known: tuple[Answer, ...]
+    unknown: tuple[_Unknown, ...]
+
+    def solve(self) -> Answer:
+        """Run the model. Raises `Refused` where every tiling of every kernel has failed."""
+        found = list(self.known)
+        borrowed: list[Answer] = []
+        for unknown in self.unknown:
+            try:
+                best = predicted_answer(self.model, unknown.target, unknown.failed)
+            except Refused:
+                if not found and unknown is self.unknown[-1]:
+                    raise
+                continue
+            found.append(best)
+            borrowed += unknown.borrowed(self.model, best)
+        limit_us = (1 + NEIGHBOUR_MARGIN) * min(answer.time_us for answer in found)
+        return best_of(found + [answer for answer in borrowed if answer.time_us <= limit_us])
+
+
+@dataclass(frozen=True)
+class Resolver:
+    """What a reader holds of the database. A question is the targets of one problem, one for each kernel."""
+
+    stored: StoredAnswers = field(default_factory=StoredAnswers)
+    failed: FailedTilings = field(default_factory=FailedTilings)
+    models: Models = field(default_factory=Models)
+
+    @classmethod
+    def load(cls, db: Database, soc: Soc, around: Problem | None = None) -> "Resolver":
+        """Read all that bears on a SoC, or only what bears on one of its problems."""
+        with db.read() as connection:
+            if around is None:
+                stored = StoredAnswers(answer_rows.serving(connection, soc))
+                failed = FailedTilings(failed_tilings.read(connection, soc=soc.name))
+            else:
+                stored = StoredAnswers(answer_rows.around(connection, soc, around, REACH))
+                failed = FailedTilings(failed_tilings.read(connection, soc=soc.name, problem=around.key))
+            return cls(stored, failed, Models.read(connection))
+
+    def resolve(self, targets: Sequence[Target]) -> Answer:
+        return self.ready(targets) or self.miss(targets).solve()
+
+    def ready(self, targets: Sequence[Target]) -> Answer | None:
+        """Give the best stored answer, or None where the model might still find a better one."""
+        found = [answer for target in targets if (answer := self.stored_answer(target))]
+        complete = len(found) == len(targets) or any(answer.source == "measured" for answer in found)
+        return best_of(found) if found and complete else None
+
+    def miss(self, targets: Sequence[Target]) -> Miss:
+        """Gather what the model needs, so that another process can run it."""
+        found = {target: self.stored_answer(target) for target in targets}
+        unknown = (_Unknown(t, self.stored.neighbours(t), self.failed.of(t)) for t in targets if not found[t])
+        return Miss(self.models.for_soc(targets[0].soc), tuple(filter(None, found.values())), tuple(unknown))
+
+    def stored_answer(self, target: Target) -> Answer | None:
+        """Give the stored answer if it may still serve. The whole chip's serves any limit that it fits."""
+        version, best = self.models.for_soc(target.soc).version, None
+        for row in self.stored.candidates(target):
+            answer = answer_from(row, target) if is_current(row, version) else None
+            is_better = answer is not None and (best is None or answer.rank < best.rank)
+            if answer and is_better and may_serve(target, answer.tiling, self.failed.of(target)):
+                best = answer
+        return best
+
+    def stored_targets(
+        self,
+        soc: Soc,
+        kernel: Kernel | None = None,
+        l2: L2 | None = None,
+        problems: Collection[str] | None = None,
+    ) -> list[Target]:
+        """Give the targets that have a row, in key order. `problems` narrows them by key."""
+        rows = {
+            (row.problem, row.kernel, row.l2): row
+            for row in self.stored.rows(soc)
+            if (kernel is None or row.kernel == kernel.name)
+            and l2 in (None, row.l2)
+            and (problems is None or row.problem in problems)
+        }
+        return [replace(target_of(rows[key]), soc=soc) for key in sorted(rows)]
+
+    def each(self, targets: Sequence[Target]) -> Iterator[Answer]:
+        """Resolve each target by itself, as an export does. Leave out those that have no answer today."""
+        for target in targets:
+            if answer := self.stored_answer(target):
+                yield answer
+            elif not target.kernel.refusal(target.problem, target.soc):
+                with suppress(Refused):
+                    yield self.miss([target]).solve()
+
+
+def lookup(db: Database, targets: Sequence[Target]) -> Answer:
+    """Give the best of one problem's targets, as the service does. Nothing is stored."""
+    return Resolver.load(db, targets[0].soc, targets[0].problem).resolve(targets)
+
+
+def best_of(found: Sequence[Answer]) -> Answer:
+    """Pick a family's answer from its kernels'. A prediction says why a measurement lost."""
+    best = min(found, key=lambda answer: answer.rank)
+    passed_over = [each.note for each in found if each is not best and each.note.startswith(PASSED_OVER)]
+    if best.source == "measured" or not passed_over:
+        return best
+    return replace(best, note=" ".join(filter(None, (passed_over[0], best.note))))

@@ -1,0 +1,130 @@
+"""Stored answers in memory: found by target, or by nearness of shape."""
+
+import json
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import replace
+from functools import lru_cache
+from itertools import islice
+
+import numpy as np
+
+from db import Answer
+from db.answer_rows import AnswerRow
+from db.answers import problem_of
+from search_spaces import KERNELS, L2, Kernel, Problem, Soc, Target, Tiling
+from search_spaces.soc import soc_from_key
+from tuner.answers.evidence import Key, has_vendor_stock, holds_under_limit, key_of
+
+REACH = 4
+"""Each side of a neighbour is within this factor of the problem's."""
+NEIGHBOURS = 8
+
+_Shelf = tuple[str, str, str]
+"""SoC key, L2 policy and kernel."""
+
+
+class StoredAnswers:
+    """One thread may `add` while others read: nothing is removed, and each read is one step under the GIL."""
+
+    def __init__(self, rows: Iterable[AnswerRow] = ()) -> None:
+        self._rows: defaultdict[_Shelf, dict[str, AnswerRow]] = defaultdict(dict)
+        # By shelf and by what follows the shape in a key: m, n, k of each problem that was ever measured.
+        self._measured: defaultdict[tuple[_Shelf, str], array[int]] = defaultdict(lambda: array("q"))
+        for row in rows:
+            self.add(row)
+
+    def __len__(self) -> int:
+        return sum(map(len, list(self._rows.values())))
+
+    def add(self, row: AnswerRow) -> None:
+        shelf = row.soc, row.l2, row.kernel
+        former = self._rows[shelf].get(row.problem)
+        self._rows[shelf][row.problem] = row
+        if row.source == "measured" and (former is None or former.source != "measured"):
+            shape, comma, rest = row.problem.partition(",")
+            self._measured[shelf, comma + rest].fromlist([int(side) for side in shape.split("x")])
+
+    def rows(self, soc: Soc | None = None) -> list[AnswerRow]:
+        """Give all of them, or those that may serve the SoC."""
+        found: list[AnswerRow] = []
+        for (key, _, _), rows in list(self._rows.items()):
+            if soc is None or key in (soc.key, soc.name):
+                found.extend(rows.values())
+        return found
+
+    def targets(self, soc: Soc, kernels: Sequence[Kernel], problem: Problem, l2: L2) -> list[Target]:
+        """Give a target for each of those kernels that has a row that may serve."""
+        keys, rows = {soc.key, soc.name}, self._rows
+        held = {k.name: k for key in keys for k in kernels if problem.key in rows.get((key, l2, k.name), ())}
+        return [Target(soc, kernel, problem, l2) for kernel in held.values()]
+
+    def candidates(self, target: Target) -> list[AnswerRow]:
+        """Give the target's own row, and under a core limit the whole chip's. They are not yet checked."""
+        rows = (
+            self._rows[shelf].get(target.problem.key) for shelf in _shelves(target) if shelf in self._rows
+        )
+        return [row for row in rows if row]
+
+    def neighbours(self, target: Target) -> list[Tiling]:
+        """Give the measured tilings of the nearest problems that differ only in shape, legal here or not."""
+        rows = (
+            row for shelf in _shelves(target) for row in islice(self._near(shelf, target.problem), NEIGHBOURS)
+        )
+        return [_parse_tiling(text) for text in dict.fromkeys(row.tiling for row in rows) if text]
+
+    def _near(self, shelf: _Shelf, problem: Problem) -> Iterator[AnswerRow]:
+        rest = problem.key.removeprefix(problem.shape)
+        if (shelf, rest) not in self._measured:
+            return
+        shapes = np.frombuffer(self._measured[shelf, rest].tobytes(), np.int64).reshape(-1, 3)
+        own = problem.m, problem.n, problem.k
+        for axis, side in enumerate(own):
+            shapes = shapes[(shapes[:, axis] * REACH >= side) & (shapes[:, axis] <= side * REACH)]
+        distance = (np.maximum(shapes, own) / np.minimum(shapes, own)).prod(axis=1)
+        for place in np.lexsort((*shapes.T, distance)):
+            row = self._rows[shelf]["x".join(map(str, shapes[place])) + rest]
+            if row.source == "measured" and row.tiling and not row.stale:
+                yield row
+
+
+def is_current(answer: AnswerRow | Answer, model_version: str) -> bool:
+    """Say False for a prediction of an older model or fit, which has to be made again."""
+    return answer.source == "measured" or answer.model == model_version
+
+
+@lru_cache(4096)
+def _parse_tiling(text: str) -> Tiling:
+    tiling: Tiling = json.loads(text)
+    return tiling
+
+
+def _shelves(target: Target) -> tuple[_Shelf, ...]:
+    key, name, l2, kernel = target.soc.key, target.soc.name, target.l2, target.kernel.name
+    return ((key, l2, kernel),) if key == name else ((key, l2, kernel), (name, l2, kernel))
+
+
+def may_serve(target: Target, tiling: Tiling | None, failed: Set[Key]) -> bool:
+    """Check a tiling against today's rules, the core limit and the recorded failures."""
+    if (failed and key_of(tiling) in failed) or target.kernel.refusal(target.problem, target.soc):
+        return False
+    return has_vendor_stock(target) if tiling is None else not target.violations(tiling)
+
+
+def target_of(row: AnswerRow) -> Target:
+    return Target(soc_from_key(row.soc), KERNELS[row.kernel], problem_of(row), row.l2)
+
+
+def answer_from(row: AnswerRow, target: Target) -> Answer | None:
+    """Give the row as the target's answer, or None where its time does not hold under the core limit."""
+    tiling, stock_us = _parse_tiling(row.tiling) if row.tiling else None, row.stock_us
+    if row.soc != target.soc.key:
+        if not holds_under_limit(target, tiling, target.soc.chip_cores):
+            return None
+        stock_us = None  # The whole chip's stock tiling ran on cores that this caller does not have.
+    if row.active_groups != target.problem.active_groups:
+        target = replace(target, problem=problem_of(row))
+    tiling = tiling and target.kernel.completed(target.problem, target.soc, tiling)
+    facts = row.stale, row.model, row.toolchain, row.note, row.low_us, row.high_us
+    return Answer(target, tiling, row.source, row.time_us, stock_us, *facts)

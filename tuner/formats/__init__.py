@@ -1,0 +1,1 @@
+"""Files that come in: CSV sheets, measurement CSVs, msTuner results and CANN banks."""
