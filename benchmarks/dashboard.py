@@ -22,7 +22,7 @@ from rich.table import Table
 
 from api.dashboard.answer_table import LiveAnswerTable
 from api.service.app import create_app
-from db import Answer, Database, answers, usage
+from db import Answer, Database, answers, usage, workloads
 from db.answers import Source
 from search_spaces import Problem, Target, get_kernel, get_soc
 from tuner.cost_model import CostModel
@@ -77,8 +77,8 @@ def _site(folder: Path, count: int) -> Iterator[Site]:
     with Database(folder / f"{count}.db") as db:
         with db.write() as connection:
             answers.save(connection, list(made.values()))
-            for problem in list(made)[::20]:
-                usage.save(connection, _SOC, problem, usage.Usage(rng.randint(1, 4096)))
+            used = {problem: usage.Usage(rng.randint(1, 4096)) for problem in list(made)[::20]}
+            workloads.save(connection, _SOC, workloads.WorkloadName("benchmark"), used)
         made.clear()
         with TestClient(create_app(db, "benchmark")) as client:
             yield Site(db, client)

@@ -54,7 +54,7 @@ def current(connection: sa.Connection, soc: Soc, kernel: Kernel) -> CurrentToolc
 
 def bases(connection: sa.Connection) -> dict[tuple[str, str], str | None]:
     """Give the basis of each chip's name and kernel that has measurements, or None if it has none yet."""
-    found = dict.fromkeys(connection.execute(sa.select(*toolchains.c["soc", "kernel"]).distinct()).tuples())
+    found = connection.execute(sa.select(*toolchains.c["soc", "kernel"]).distinct()).all()
     stored = {(row.soc, row.kernel): row.basis for row in connection.execute(sa.select(decision_bases))}
     return {(soc, kernel): stored.get((soc, kernel)) for soc, kernel in sorted(found)}
 

@@ -137,7 +137,7 @@ def usage_in(connection: sa.Connection, soc: Soc, name: str | None) -> dict[str,
 
 def _require(connection: sa.Connection, soc_keys: list[str], name: str) -> str:
     """Give the first of these SoCs that has the workload."""
-    stored = set(connection.execute(sa.select(*workloads.c["soc", "name"])).tuples())
+    stored = {(row.soc, row.name) for row in connection.execute(sa.select(workloads))}
     for key in soc_keys:
         if (key, name) in stored:
             return key

@@ -108,6 +108,8 @@ class Kernel(ABC):
     archs: tuple[int, ...]
     types: Mapping[str, tuple[str, ...]]
     """The output types for each input type."""
+    weight_types: Mapping[str, tuple[str, ...]] = {}
+    """B's types for an input type, where they are not just that type itself."""
     features: frozenset[str] = frozenset()
     """The problem's fields, beyond shape, types and transposes, that may leave their defaults."""
     knobs: tuple[Knob, ...]
@@ -206,6 +208,8 @@ class Kernel(ABC):
         for name, feature in _FEATURES.items():
             if name not in self.features and getattr(p, name) != getattr(_PLAIN, name):
                 return f"does not take {feature}"
+        if p.weight_dtype not in self.weight_types.get(p.dtype, (p.dtype,)):
+            return f"does not take {p.weight_dtype} weights with {p.dtype}"
         if p.format_a == "vector" and "vector" not in self.features:
             return "does not take a vector A"
         if p.dtype not in self.types:

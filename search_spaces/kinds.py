@@ -26,11 +26,15 @@ def kinds(kernel: Kernel, soc: Soc) -> Iterator[Problem]:
     options = {name: values for name, values in _OPTIONS.items() if name in kernel.features}
     options |= dict.fromkeys(("trans_a", "trans_b"), (False, True))
     for dtype, outputs in kernel.types.items():
-        for out_dtype, *values in product(
-            outputs if dtype in soc.multiplies_per_cycle else (), *options.values()
+        for out_dtype, weight_dtype, *values in product(
+            outputs if dtype in soc.multiplies_per_cycle else (),
+            kernel.weight_types.get(dtype, (dtype,)),
+            *options.values(),
         ):
             fields = dict(zip(options, values, strict=True))
-            problem = kind_of(Problem(1, 1, 1, dtype=dtype, out_dtype=out_dtype, **fields))
+            problem = kind_of(
+                Problem(1, 1, 1, dtype=dtype, out_dtype=out_dtype, weight_dtype=weight_dtype, **fields)
+            )
             if kernel.refusal(problem, soc) is None:
                 yield problem
 

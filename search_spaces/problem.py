@@ -19,6 +19,7 @@ _FORMATS = {"nd": "nd", "format_nd": "nd", "nz": "nz", "fractal_nz": "nz"}
 CHOICES: dict[str, dict[str, str]] = {
     "dtype": dtypes.spellings(dtypes.INPUTS),
     "out_dtype": dtypes.spellings(dtypes.OUTPUTS),
+    "weight_dtype": dtypes.spellings(dtypes.INPUTS),
     "format_a": {**_FORMATS, "vector": "vector"},
     "format_b": _FORMATS,
     "format_c": _FORMATS,
@@ -54,11 +55,15 @@ class Problem:
     tf32: bool = False
     ib_share: str = "none"
     intra_block: bool = False
+    weight_dtype: str = ""
+    """B's type. It defaults to `dtype`."""
     active_groups: int = field(default=0, compare=False)
 
     def __post_init__(self) -> None:
         if not self.out_dtype:
             object.__setattr__(self, "out_dtype", self.default_out_dtype)
+        if not self.weight_dtype:
+            object.__setattr__(self, "weight_dtype", self.dtype)
         for name, choices in CHOICES.items():
             if choices.get(getattr(self, name)) != getattr(self, name):
                 object.__setattr__(self, name, parse_choice(name, getattr(self, name), choices))
@@ -119,9 +124,10 @@ class Problem:
         valid when a field is added.
         """
         parts = [self.shape]
+        derived = {"out_dtype": self.default_out_dtype, "weight_dtype": self.dtype}
         for name, default in _KEY_DEFAULTS:
             value = getattr(self, name)
-            if value != (self.default_out_dtype if name == "out_dtype" else default):
+            if value != derived.get(name, default):
                 parts.append(f"{name}={1 if value is True else value}")
         return ",".join(parts)
 
@@ -156,6 +162,10 @@ class Problem:
         return dtypes.element_bytes(self.dtype)
 
     @property
+    def weight_bytes(self) -> float:
+        return dtypes.element_bytes(self.weight_dtype)
+
+    @property
     def out_bytes(self) -> int:
         return dtypes.BITS[self.out_dtype] // 8
 
@@ -185,7 +195,8 @@ class Problem:
     def least_bytes(self) -> float:
         """Memory traffic when every operand moves once."""
         weights = self.loaded_groups * self.k * self.n * (0.5 if self.sparse else 1)
-        return self.batch * ((self.m * self.k + weights) * self.in_bytes + self.m * self.n * self.out_bytes)
+        inputs = self.m * self.k * self.in_bytes + weights * self.weight_bytes
+        return self.batch * (inputs + self.m * self.n * self.out_bytes)
 
 
 def kind_of(p: Problem) -> Problem:

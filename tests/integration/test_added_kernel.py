@@ -7,7 +7,7 @@ import pytest
 from search_spaces import FieldError, Problem, get_kernel, get_soc, register
 from search_spaces.registry import unregister
 from tests.support.headers import Header, needs_compiler
-from tests.support.processes import eventually
+from tests.support.processes import wait_for
 from tests.support.service import serving
 from tilewright_client import Client
 from tuner.exports import cpp
@@ -59,7 +59,7 @@ def test_it_is_tuned_served_and_exported_with_no_other_edit(db, tmp_path, monkey
         assert http.get("/v1/tiling", params=query | {"m": 48}).json()["tiling"]["rows"] == 16
         assert "rows=64" in http.get("/?kernel=acme").text
         assert http.get("/problem?soc=910b3&kernel=acme&shape=1088x2048x1024").status_code == 200
-        eventually(lambda: "1088x2048x1024" in http.get("/v1/snapshot?soc=910b3").text)
+        wait_for(lambda: "1088x2048x1024" in http.get("/v1/snapshot?soc=910b3").text)
         (tmp_path / "snapshot.json").write_bytes(http.get("/v1/snapshot?soc=910b3").content)
     with Client(snapshot=tmp_path / "snapshot.json") as client:
         assert client.lookup(1088, 2048, 1024, kernel="acme.strips").tiling == best

@@ -5,6 +5,7 @@ import pytest
 from db import Measurement, answers, measurements
 from search_spaces import Problem, Target, get_kernel, get_soc
 from tuner.answers.prediction import predicted_answer
+from tuner.answers.renewal import renew_predictions
 from tuner.answers.resolve import lookup
 from tuner.cost_model import CostModel, shortlist
 from tuner.cost_model.calibrated import Models
@@ -37,7 +38,7 @@ def test_a_better_fit_is_kept_for_that_soc_and_old_answers_are_redone(any_db):
         answers.save(connection, [predicted_answer(SHIPPED, t) for t in (unseen, limited)])
     record(any_db, SLOW_MEMORY)
     result = calibrate(any_db, SOC)
-    assert (result.problems, result.timings, result.kept, result.recomputed) == (5, 50, True, 2)
+    assert (result.problems, result.timings, result.kept, renew_predictions(any_db, SOC)) == (5, 50, True, 2)
     assert result.error_after < result.error_before / 4
     models = Models.load(any_db)
     assert models.for_soc(get_soc("910b2")) == SHIPPED
@@ -76,3 +77,13 @@ def test_an_answer_of_an_older_model_is_not_served(db):
     with db.write() as connection:
         answers.save(connection, [replace(predicted_answer(SHIPPED, t), time_us=1.0, model="0-old")])
     assert lookup(db, [t]) == predicted_answer(SHIPPED, t)
+
+
+def test_timings_under_two_loads_are_two_timings(db):
+    kernel = get_kernel("catlass.grouped")
+    problems = [Problem(512, 512, 512, groups=8, active_groups=active) for active in (1, 8)]
+    with db.write() as connection:
+        measurements.add(
+            connection, [Measurement(SOC, kernel, p, kernel.stock(p, SOC), "cold", 50.0) for p in problems]
+        )
+    assert calibrate(db, SOC).timings == 2

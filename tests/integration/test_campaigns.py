@@ -206,5 +206,5 @@ def test_bad_options_are_named(db, line, message):
 
 
 def test_only_a_worker_imports_dbos():
-    script = "import sys, api.routes.campaigns, tilewright.cli as c; c.build_app(); sys.exit('dbos' in sys.modules)"
+    script = "import sys, api.service.app, tilewright.cli as c; c.build_app(); exit('dbos' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], env=environment()).returncode == 0

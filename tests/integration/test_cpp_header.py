@@ -54,7 +54,7 @@ TUNED = {
 @pytest.fixture
 def coarse(monkeypatch):
     """Few ranges, as for the families with the least at stake: enough where only legality is judged."""
-    monkeypatch.setattr(plan, "FINE_FAMILIES", 0)
+    monkeypatch.setattr(plan, "FINE_LAYERS", 0)
 
 
 def tuned(db, kernel, soc, problems):

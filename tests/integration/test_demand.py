@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from api.lookup.demand import MAX_PENDING, WorkloadBuilder
+from api.lookup.demand import MAX_PENDING, DemandCounter
 from api.lookup.question import Question
 from db import DatabaseError, demand
 from db.demand import Demand
@@ -55,7 +55,7 @@ def test_a_current_measurement_of_the_kernel_or_in_the_family_ends_demand(any_db
 
 
 def test_a_full_tally_goes_on_counting_what_it_holds(db):
-    builder = WorkloadBuilder(db)
+    builder = DemandCounter(db)
     for m in [*range(1, MAX_PENDING + 50), 1]:
         builder.count(question(m), None)
     asyncio.run(builder.flush())
@@ -68,7 +68,7 @@ def test_counts_outlast_a_write_that_fails(db):
         with db.write() as connection:
             connection.exec_driver_sql(f"ALTER TABLE {old} RENAME TO {new}")
 
-    builder = WorkloadBuilder(db)
+    builder = DemandCounter(db)
     builder.count(question(1), None, calls=7)
     rename("demand", "away")
     with pytest.raises(DatabaseError):

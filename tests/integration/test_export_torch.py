@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from db import Measurement
+from db import Measurement, toolchains
 from search_spaces import FieldError
 from tests.support import npu
 from tests.support.npu import SOC, target
@@ -46,7 +46,9 @@ def test_stale_winners_and_those_of_another_l2_policy_are_left_out(db, tmp_path)
     record(db, LINEAR, 10, vendor_us=20)
     report = export(db, SOC, tmp_path / "tuned.py", l2="warm")
     assert report.rows == 0 and "No CATLASS kernel has been measured" in report.notes[0]
-    settle(db, LINEAR, "B")
+    with db.write() as connection:
+        toolchains.pin(connection, SOC, "B")
+    recording.catch_up(db)
     report = export(db, SOC, tmp_path / "tuned.py")
     assert report.rows == 0 and "another toolchain" in report.notes[0]
 

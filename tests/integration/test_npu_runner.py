@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from db import Status
-from search_spaces import KERNELS, FieldError, InputError, get_soc
-from search_spaces.kernels.catlass import device as sources
+from search_spaces import FieldError, InputError, get_soc
 from tests.support import npu
 from tests.support.npu import SOC, bank_tiling, is_running, recorded_pids, target
 from tests.support.processes import ROOT, wait_for
@@ -202,7 +201,7 @@ def test_the_dynamic_kernel_compiles_once_for_all_tilings_and_shapes(runner, hos
 
 
 def test_the_cache_is_keyed_on_source_flags_compiler_and_headers(host, tmp_path, monkeypatch):
-    source = sources.program(BASIC, BASIC.stock()).source
+    source = BASIC.kernel.device_program(BASIC.problem, BASIC.soc, BASIC.stock()).source
     libraries = [Compiler(2201).build(source)]
     before = compiles(host)
     assert Compiler(2201).build(source) == libraries[0]
@@ -228,7 +227,9 @@ def test_a_hung_compiler_holds_up_no_other_and_ends_with_the_batch(host, tmp_pat
     batch.close()
     wait_for(lambda: not is_running(pid))
     with pytest.raises(SetupError, match="stopped after"):
-        Compiler(2201, timeout_s=0.2).build(sources.program(BASIC, hanging).source)
+        Compiler(2201, timeout_s=0.2).build(
+            BASIC.kernel.device_program(BASIC.problem, BASIC.soc, hanging).source
+        )
 
 
 @pytest.mark.parametrize(
@@ -275,10 +276,6 @@ def test_an_ignored_row_is_never_a_timing_and_ends_the_batch(runner):
 )
 def test_refusals(runner, case, reason):
     assert reason in runner.refusal(case)
-
-
-def test_every_kernel_with_a_template_exists():
-    assert set(sources.KERNELS) <= KERNELS.keys()
 
 
 def test_an_illegal_tiling_never_reaches_the_device(runner):

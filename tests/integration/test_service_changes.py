@@ -137,25 +137,22 @@ def test_lookups_go_on_while_the_database_is_down(postgres, caplog):
             wait_for(lambda: demanded(http) == {77: 1})
 
 
-def test_the_index_sees_a_failure_that_commits_after_a_later_one(db):
-    store_crash(db, basic(2), ONE.tiling)
-    with db.write() as connection:
-        connection.execute(sa.update(measurements.measurements).values(id=5))
-    index = Index(db)
-    store_crash(db, basic(3), ONE.tiling)
-    with db.write() as connection:
+def test_the_index_sees_a_failure_whatever_its_id(any_db):
+    store_crash(any_db, basic(2), ONE.tiling)
+    with any_db.write() as connection:
+        connection.execute(sa.update(measurements.measurements).values(id=50_000))
+    index = Index(any_db)
+    store_crash(any_db, basic(3), ONE.tiling)
+    with any_db.write() as connection:
         connection.execute(sa.update(measurements.measurements).filter_by(problem="3x1x1").values(id=4))
-        answers.next_revision(connection)  # As settling a measurement does.
     index.refresh()
-    assert [len(index.failed.of(basic(m))) for m in (1, 2, 3)] == [0, 1, 1]
+    assert [len(index.resolver.failed.of(basic(m))) for m in (1, 2, 3)] == [0, 1, 1]
 
 
-def test_the_index_follows_a_database_back_to_a_backup(db):
-    store(db, [ONE])
-    store(db, [ANSWERS["tall"]])
+def test_the_index_sees_that_an_answer_was_deleted(db):
+    store(db, [ONE, ANSWERS["tall"]])
     index = Index(db)
     with db.write() as connection:
-        connection.execute(sa.delete(answers.answers).filter_by(revision=2))
-        connection.execute(sa.update(answers.answer_clock).values(revision=1))
+        answers.delete(connection, ANSWERS["tall"].target)
     index.refresh()
-    assert [row.problem for row in index.stored.rows()] == ["1x1x1"]
+    assert [row.problem for row in index.resolver.stored.rows()] == ["1x1x1"]

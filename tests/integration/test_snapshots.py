@@ -1,6 +1,7 @@
 """Snapshot files, as the Python client answers from them."""
 
 import json
+import operator
 import subprocess
 import sys
 from contextlib import suppress
@@ -110,6 +111,10 @@ def test_a_fallback_is_legal_for_any_problem_that_the_kernel_takes_and_others_ar
         except Refused:
             assert kernel.refusal(problem, soc)
         else:
+            if found.tiling is None:
+                sides = problem.m, problem.n, problem.k
+                assert any(map(operator.mod, sides, kernel.safe_multiples(problem)))
+                return
             assert not kernel.refusal(problem, soc)
             assert not kernel.violations(problem, soc, found.tiling)
 

@@ -9,7 +9,7 @@ from db import usage, workloads
 from db.usage import Usage
 from db.workloads import WorkloadName
 from search_spaces import Problem, get_soc
-from tests.support.processes import ROOT, eventually
+from tests.support.processes import ROOT, wait_for
 from tests.support.service import serving
 from tuner import campaigns
 from tuner.workloads import Entry, Workload
@@ -95,4 +95,4 @@ def test_the_service_follows_a_database_that_is_restored_from_a_copy(cli, db, tm
         copy("copy.db", "tilewright.db")
         assert http.get("/").status_code == 200
         assert set(table_calls(http)) == {16, 48, 64}
-        eventually(lambda: "32x64x64" not in http.get("/v1/snapshot?soc=910b3").text)
+        wait_for(lambda: "32x64x64" not in http.get("/v1/snapshot?soc=910b3").text)

@@ -59,6 +59,7 @@ def test_every_kind_of_problem_has_a_sound_candidate(kernel):
     assert {arch for arch, _ in by_arch} == set(kernel.archs)
     for soc, kind in by_arch.values():
         target = target_of(kernel, soc, kind, (200, 384, 1536))
+        target = target or target_of(kernel, soc, kind, (200, 512, 1536))
         assert_sound(target, sample_candidates(target, rows=2))
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import lru_cache
 
 from db.failed_tilings import Failures
@@ -34,6 +35,12 @@ class FailedTilings:
 
     def of(self, target: Target) -> frozenset[Key]:
         return _keys(self._of_kernel(target).get(target.problem.key, "[]"))
+
+    def in_layer(self, target: Target) -> list[Target]:
+        """Give the target again at each M at which some tiling has failed."""
+        wanted, lists = layer_of(target.problem).key, sorted(self._of_kernel(target).items())
+        keys = [key for key, text in lists if _keys(text) and _group(layer_of, key) == wanted]
+        return [replace(target, problem=Problem.from_key(key)) for key in keys]
 
     def of_layer(self, target: Target) -> frozenset[Key]:
         """Give what failed at any M. A range is not checked M by M, so it avoids them all."""

@@ -24,6 +24,8 @@ class Fallback:
     multiples: tuple[int, ...]
     most: tuple[int, ...]
     """The kernel takes only an M, N and K that are multiples of `multiples`, up to `most`."""
+    aligned: tuple[tuple[int, ...], Tiling] | None = None
+    """Where some unaligned shapes meet a defect of the kernel: multiples that are safe, and their tiling."""
 
 
 Fallbacks = dict[str, dict[str, Fallback] | None]
@@ -58,7 +60,10 @@ def _fallback(kind: Target, failed: Set[Key]) -> Fallback:
     probes = [replace(kind, problem=replace(problem, m=m, n=n, k=k)) for m, n, k in shapes]
     tried = islice(_ordinary_tilings(kind, failed), _TILINGS_TRIED if kernel.carries_over else 0)
     legal = (tiling for tiling in tried if all(may_serve(probe, tiling, failed) for probe in probes))
-    return Fallback(next(legal, None), multiples, most)
+    tiling = next(legal, None)
+    if multiples == taken or tiling is None:
+        return Fallback(tiling, taken, most)
+    return Fallback(None, taken, most, (multiples, tiling))
 
 
 def any_shape_tiling(target: Target, failed: Set[Key]) -> Tiling:
@@ -66,7 +71,8 @@ def any_shape_tiling(target: Target, failed: Set[Key]) -> Tiling:
     if target.stock() is None:
         tiling = next(_ordinary_tilings(target, failed), None)
     else:
-        tiling = _fallback(replace(target, problem=kind_of(target.problem)), failed).tiling
+        found = _fallback(replace(target, problem=kind_of(target.problem)), failed)
+        tiling = found.aligned[1] if found.aligned else found.tiling
     if tiling is None:
         raise InputError(f"{target.kernel.name} has no tiling for every shape that is not known to fail")
     return tiling

@@ -28,6 +28,16 @@ def predicted_answer(model: CostModel, target: Target, failed: Set[Key] = NONE_F
     return rated_answer(model, target, tiling, time_us)
 
 
+def storable_prediction(model: CostModel, target: Target, failed: Set[Key]) -> Answer | None:
+    """Give the predicted answer, or None where the kernel has no model or no longer has any answer."""
+    if not target.has_model or target.kernel.refusal(target.problem, target.soc):
+        return None
+    try:
+        return predicted_answer(model, target, failed)
+    except Refused:
+        return None
+
+
 def rated_answer(model: CostModel, target: Target, tiling: Tiling, time_us: float | None = None) -> Answer:
     """Give a legal tiling as a predicted answer. `time_us` spares a prediction that is at hand."""
     time_us = time_us or model.predict_one(target, tiling)

@@ -20,11 +20,11 @@ from db import (
     toolchains,
     winners,
 )
-from search_spaces import KERNELS, L2, SOCS, InputError, Kernel, Problem, Refused, Soc, Target
+from search_spaces import KERNELS, L2, SOCS, InputError, Kernel, Problem, Soc, Target
 from search_spaces.toolchain import CurrentToolchain
-from tuner.answers.decide import decide
-from tuner.answers.evidence import Results
-from tuner.answers.prediction import predicted_answer
+from tuner.answers.decide import PASSED_OVER, decide
+from tuner.answers.evidence import Results, legal_rows
+from tuner.answers.prediction import storable_prediction
 from tuner.answers.stored import is_current, may_serve
 from tuner.cost_model import CostModel
 from tuner.cost_model.calibrated import Models
@@ -130,6 +130,11 @@ def _update(
         new = decide(each, results, model)
         if new is None and each in offered:
             new = _unmeasured(offered[each], results, model, is_fresh=offered[each] is prediction)
+        elif new is None and any(
+            row.time_us and row.l2 in (each.l2, None) for row in legal_rows(each, results.rows)
+        ):
+            # In another order of arrival this timing would have been the answer until its tiling failed.
+            new = storable_prediction(model, each, results.failed)
         if new is None and each in stored:
             answers.delete(connection, each)
         elif new is not None and not _same(new, stored.get(each)):
@@ -139,19 +144,15 @@ def _update(
 
 def _unmeasured(former: Answer, results: Results, model: CostModel, *, is_fresh: bool) -> Answer | None:
     """Give what to store for a target that no measurement serves: its prediction, made again if need be."""
-    target = former.target
-    if target.kernel.refusal(target.problem, target.soc) or not target.has_model:
-        return None
     # A stored note may speak of a measurement that no longer counts.
-    is_plain = (
-        former.source == "model" and is_current(former, model.version) and (is_fresh or not former.note)
-    )
-    if is_plain and may_serve(target, former.tiling, results.failed):
+    is_plain = former.source == "model" and (is_fresh or PASSED_OVER not in former.note)
+    if (
+        is_plain
+        and is_current(former, model.version)
+        and may_serve(former.target, former.tiling, results.failed)
+    ):
         return former
-    try:
-        return predicted_answer(model, target, results.failed)
-    except Refused:
-        return None
+    return storable_prediction(model, former.target, results.failed)
 
 
 def _same(new: Answer, stored: Answer | None) -> bool:

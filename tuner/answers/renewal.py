@@ -5,15 +5,13 @@ from functools import partial
 
 from db import Answer, Database, answer_rows, failed_tilings
 from db.answer_rows import AnswerRow
-from search_spaces import Refused, Soc, Target
+from search_spaces import Soc, Target
 from search_spaces.soc import soc_from_key
-from tuner.answers.evidence import Key
 from tuner.answers.failed import FailedTilings
-from tuner.answers.prediction import predicted_answer
+from tuner.answers.prediction import storable_prediction
 from tuner.answers.recording import store_predictions, update_answers
 from tuner.answers.resolve import Resolver
 from tuner.answers.stored import StoredAnswers, is_current, target_of
-from tuner.cost_model import CostModel
 from tuner.cost_model.calibrated import Models
 
 
@@ -26,18 +24,9 @@ def outdated(resolver: Resolver) -> list[AnswerRow]:
 
 def renewal(resolver: Resolver, target: Target) -> Callable[[], Answer | None]:
     """Give the model's share of the work, which any process can do. Its result goes to `store_renewed`."""
-    return partial(_predict, resolver.models.for_soc(target.soc), target, resolver.failed.of(target))
-
-
-def _predict(model: CostModel, target: Target, failed: frozenset[Key]) -> Answer | None:
-    try:
-        return (
-            None
-            if target.kernel.refusal(target.problem, target.soc)
-            else predicted_answer(model, target, failed)
-        )
-    except Refused:
-        return None
+    return partial(
+        storable_prediction, resolver.models.for_soc(target.soc), target, resolver.failed.of(target)
+    )
 
 
 def store_renewed(db: Database, target: Target, prediction: Answer | None) -> None:

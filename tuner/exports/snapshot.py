@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from db import Database
+from db import Answer, Database
 from db.answer_rows import AnswerRow
 from db.answers import NO_TIME
 from search_spaces import KERNELS, Soc, Target
@@ -30,8 +30,13 @@ def export(db: Database, soc: Soc, path: Path, *, workload: str | None = None) -
 
 
 def served(resolver: Resolver, targets: Sequence[Target], *, predict: bool = False) -> list[AnswerRow]:
-    """Give what a lookup of each target would. Without `predict`, leave out what would need the model."""
-    found = resolver.each(targets) if predict else filter(None, map(resolver.stored_answer, targets))
+    """Give what a lookup of each target would. The model runs only with `predict`, for the SoC's own rows."""
+    found: list[Answer] = []
+    for target in targets:
+        if answer := resolver.stored_answer(target):
+            found.append(answer)
+        elif predict and any(row.soc == target.soc.key for row in resolver.stored.candidates(target)):
+            found += resolver.each([target])
     return [AnswerRow.of(answer) for answer in found if answer.time_us != NO_TIME]
 
 

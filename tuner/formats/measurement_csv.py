@@ -35,7 +35,10 @@ def _text(value: object) -> str:
     return str(int(value) if isinstance(value, bool) else value).strip()
 
 
-_DEFAULTS = {name: _text(value) for name, value in Problem(1, 1, 1).to_fields().items()} | {"status": "ok"}
+_DEFAULTS = {name: _text(value) for name, value in Problem(1, 1, 1).to_fields().items()} | {
+    "status": "ok",
+    "weight_dtype": "",
+}
 
 
 def open_measurement_csv(path: Path) -> Sheet:
@@ -159,6 +162,7 @@ def _cells(m: Measurement) -> dict[str, str]:
         "kernel": m.kernel.name,
         "max_cores": "" if m.soc.key == m.soc.name else m.soc.cube_cores,
         **m.problem.to_fields(),
+        "weight_dtype": "" if m.problem.weight_dtype == m.problem.dtype else m.problem.weight_dtype,
         **(m.tiling or {}),
         "l2": m.l2 or "",
         "time_us": f"{m.time_us:.10g}" if m.time_us else "",

@@ -23,6 +23,7 @@ _DEFAULTS: dict[str, Any] = {
     "tf32": False,
     "trans_a": False,
     "trans_b": False,
+    "weight_dtype": "",
 }
 """In the order of a key."""
 
@@ -38,6 +39,8 @@ def canonical(given: Mapping[str, Any], spellings: Spellings) -> dict[str, Any]:
         if value is not None or name not in _DEFAULTS:
             problem[name] = _checked(name, value, spellings)
     problem["out_dtype"] = problem["out_dtype"] or _default_out_dtype(problem)
+    if problem["weight_dtype"] == problem["dtype"]:
+        problem["weight_dtype"] = ""
     return problem
 
 
@@ -77,7 +80,7 @@ def _checked(name: str, value: Any, spellings: Spellings) -> object:
             raise ValueError(f"{name}: must be from {least} to {MAX_DIMENSION:,}, not {number}")
         return number
     word = str(value).strip().lower()
-    if name not in spellings:
+    if name not in spellings or (not word and not default):
         return word
     if word not in spellings[name]:
         raise ValueError(

@@ -47,7 +47,7 @@ class Snapshot:
         if not takers:
             raise Refused(f"kernel: {kernel} has nothing that takes {key} on {self.soc}")
         kinds = self._kernels[takers[0]]["kinds"]
-        tiling = self._fallbacks[kinds[kind]]["tiling"] if kinds else None
+        tiling = _fallback_tiling(self._fallbacks[kinds[kind]], problem) if kinds else None
         return Answer(takers[0], tiling and dict(tiling), "fallback"), False
 
     def _takes(self, name: str, problem: Mapping[str, Any], kind: str) -> bool:
@@ -64,6 +64,12 @@ class Snapshot:
         tiling, stale = self._tilings[place], tier == "stale"
         times = round(time_us, 3), stock_us and round(stock_us, 3)
         return Answer(kernel, tiling and dict(tiling), "measured" if stale else tier, *times, stale)
+
+
+def _fallback_tiling(fallback: Mapping[str, Any], problem: Mapping[str, Any]) -> dict[str, int] | None:
+    """A kernel that gives wrong numbers for some unaligned shapes has a tiling only for aligned ones."""
+    multiples, tiling = fallback.get("aligned") or ((1, 1, 1), fallback["tiling"])
+    return tiling if all(problem[axis] % multiple == 0 for axis, multiple in zip("mnk", multiples)) else None
 
 
 def _rank(tier: str) -> int:

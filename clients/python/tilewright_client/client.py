@@ -135,7 +135,9 @@ class Client:
             answer, settled = learned, True
         if len(uses) >= _MOST_KEPT:
             uses.clear()
-        use = uses[call] = _Use(key, {**problem, "kernel": kernel, "l2": l2}, answer, settled)
+        # An older service knows no `weight_dtype`, so a blank one is not sent.
+        asked = {name: value for name, value in problem.items() if value != ""}
+        use = uses[call] = _Use(key, {**asked, "kernel": kernel, "l2": l2}, answer, settled)
         self._keep_following()
         if not (settled or wait):
             self._missed.set()

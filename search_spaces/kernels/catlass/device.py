@@ -58,6 +58,6 @@ def program(kernel: "CatlassKernel", p: Problem, soc: Soc, tiling: Tiling, **val
         l1_shape=kernel.shape_type(soc, [tiling[f"l1_{axis}"] for axis in "mnk"]),
         l0_shape=kernel.shape_type(soc, [tiling[f"l0_{axis}"] for axis in "mnk"]),
         swizzle=f"{kernel.swizzle_type}<{tiling['swizzle_offset']}, {tiling['swizzle_direction']}>",
-        **values,
+        **{"variants": (), **values},
     )
     return DeviceProgram(source + "\n", {"m": p.m, "n": p.n, "k": p.k, "batch": p.batch, **tiling})

@@ -10,17 +10,9 @@ import typer
 from search_spaces import FieldError, InputError
 from search_spaces.values import parse_positive, shown
 from tilewright.cli import campaign_tables as tables
-from tilewright.cli.options import (
-    DEFAULT_DB,
-    Db,
-    Json,
-    Seed,
-    TargetFlags,
-    Trials,
-    WorkloadFlags,
-    grouped,
-)
+from tilewright.cli.options import DEFAULT_DB, Db, Json, Seed, TargetFlags, Trials, grouped
 from tilewright.cli.output import console, emit, note
+from tilewright.cli.problem_options import WorkloadFlags
 from tuner import campaigns
 from tuner.answers import open_database
 from tuner.campaigns import CampaignOptions, CampaignStatus

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from search_spaces.wording import knobs_text, problem_text, time_text
-from tilewright.cli.options import DEFAULT_DB, Db, Json, ProblemFlags, Shape, TargetFlags, grouped
+from tilewright.cli.options import DEFAULT_DB, Db, Json, Shape, TargetFlags, grouped
 from tilewright.cli.output import emit, print_table, say
+from tilewright.cli.problem_options import ProblemFlags
 from tuner.answers import open_database
 from tuner.answers.what_if import chosen_tiling
 from tuner.cost_model.calibrated import Models

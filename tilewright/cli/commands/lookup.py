@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from search_spaces.wording import gain_text, knobs_text, problem_text, time_text
-from tilewright.cli.options import DEFAULT_DB, Db, Json, ProblemFlags, Shape, TargetFlags, grouped
+from tilewright.cli.options import DEFAULT_DB, Db, Json, Shape, TargetFlags, grouped
 from tilewright.cli.output import emit, say
+from tilewright.cli.problem_options import ProblemFlags
 from tuner.answers import open_database
 from tuner.answers.resolve import lookup as find
 

@@ -7,8 +7,9 @@ import typer
 from search_spaces import Soc, get_soc
 from search_spaces.registry import DEFAULT_FAMILY
 from search_spaces.wording import counted, problem_text, time_text
-from tilewright.cli.options import DEFAULT_DB, Db, Json, MaxCores, Sources, WorkloadFlags, grouped
+from tilewright.cli.options import DEFAULT_DB, Db, Json, MaxCores, Sources, grouped
 from tilewright.cli.output import emit, print_records, say
+from tilewright.cli.problem_options import WorkloadFlags
 from tuner.workloads import Entry, Skipped, Workload, plan
 from tuner.workloads.bank_shares import entry_reach, time_shares
 

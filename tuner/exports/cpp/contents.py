@@ -92,6 +92,9 @@ def header_contents(
         used = workloads.usage_in(connection, soc, workload)
     targets = resolver.stored_targets(soc, kernel, l2, None if workload is None else used)
     model, failed = resolver.models.for_soc(soc), resolver.failed
+    # An M with a failure gets the same answer as a lookup, and not its range's.
+    layers = dict.fromkeys(with_m(target, 1) for target in targets)
+    targets = list(dict.fromkeys([*targets, *(t for layer in layers for t in failed.in_layer(layer))]))
     # An answer with no tiling says that the vendor's own is faster, which a header cannot give.
     stored = [
         a if a.tiling else predicted_answer(model, a.target, failed.of(a.target))
