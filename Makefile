@@ -1,6 +1,8 @@
 PYTHON ?= python3
 # With EXTRAS=dev,torch the tests that need PyTorch run too. It is a large download.
 EXTRAS ?= dev
+# With SLOW=1 the tests that take over ten seconds run too.
+SLOW ?=
 # The host that the wheelhouse is for: x86_64 or aarch64, and its Python.
 ARCH ?= $(shell uname -m)
 PYTHON_VERSION ?= $(shell $(PYTHON) -c 'import sys; print(*sys.version_info[:2], sep=".")')
@@ -22,7 +24,7 @@ demo: .venv/installed
 	$(BIN)/tilewright serve
 
 test: .venv/installed-$(EXTRAS)
-	$(KEEP_BYTECODE) $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(KEEP_BYTECODE) $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(if $(SLOW),,-m 'not slow')
 
 lint: .venv/installed-$(EXTRAS)
 	$(BIN)/ruff check .
