@@ -1,0 +1,1 @@
+"""Triton-Ascend, which compiles block programs written in Python."""
