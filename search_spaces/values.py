@@ -31,6 +31,19 @@ def parse_int(field: str, value: object) -> int:
     return int(match[1])
 
 
+def parse_counts(field: str, value: object) -> tuple[int, ...]:
+    """Read whole numbers that commas or spaces separate, such as `1,16,4096`.
+
+    `1,024` is refused: no count starts with a zero, so that comma marks thousands.
+    """
+    text = str(value).strip()
+    parts = re.findall(r"[^,;，\s]+", text)  # noqa: RUF001
+    if any(re.fullmatch("0[0-9]+", part) for part in parts):
+        reason = "has a thousands separator; write 1024 for 1,024, and put commas between the counts"
+        raise FieldError(field, f"{shown(text)} {reason}")
+    return tuple(parse_int(field, part) for part in parts)
+
+
 def parse_positive(field: str, value: object) -> float:
     try:
         number = float(str(value))

@@ -4,6 +4,7 @@ import os
 import pytest
 
 from search_spaces import FieldError, InputError, get_soc
+from search_spaces.values import parse_counts
 from tests.support.processes import ROOT
 from tests.support.workload_files import calls_by_key, read_text
 from tuner.formats import sheets
@@ -135,3 +136,67 @@ def test_a_plan_keeps_what_no_kernel_takes_with_the_reason():
 def test_the_example_is_wholly_tunable():
     workload = read_workload([str(ROOT / "examples" / "llama3_8b.csv")], WorkloadOptions())
     assert len(plan(workload, get_soc("910b3"), "catlass").jobs) == len(workload.entries) == 18
+
+
+def read_case(shared, name):
+    return read_workload([str(shared / "cases" / "imports" / name)], WorkloadOptions())
+
+
+def test_a_list_that_was_cut_short_is_refused(shared):
+    with pytest.raises(InputError, match="line 3, column k: the last row is short and has no line end"):
+        read_case(shared, "cut_short.csv")
+    assert calls_by_key(read_text(CLEAN.rstrip())) == EXPECTED
+    assert calls_by_key(read_text("m,n,k,dtype\n1,2,3\n")) == {"1x2x3": 1}
+
+
+def test_notes_name_the_rows_and_columns_that_were_not_read(shared):
+    workload = read_case(shared, "sum_row.csv")
+    assert [entry.layers for entry in workload.entries] == [("sum",), ("q",)]
+    assert workload.notes[0].endswith("left out line 3, as a total")
+    (note,) = read_case(shared, "ignored_columns.csv").notes
+    assert note.endswith("ignored the columns 'Precision', 'transpose_b' and 'B'")
+    assert read_text(SAVED_AS["joined"]).notes == ("file.csv: left out line 3, as a repeated header",)
+    assert read_text("layer,m,n,k,calls\nq,1,2,3,4\nSum,,,,4\n").notes == (
+        "file.csv: left out line 3, as a total",
+    )
+    assert read_text(CLEAN).notes == ()
+
+
+@pytest.mark.parametrize(
+    ("times", "read"),
+    [
+        (("1.748", "998,5"), None),
+        (("1.748", "998"), None),
+        (("1.748", "998.5"), ["1.748", "998.5"]),
+        (("1,748", "0.125"), ["1.748", "0.125"]),
+    ],
+)
+def test_a_point_among_semicolons_is_a_decimal_mark_only_where_the_file_shows_it(tmp_path, times, read):
+    (tmp_path / "a.csv").write_text("m;time_us\n" + "".join(f"1;{time}\n" for time in times))
+    rows = list(sheets.open_sheet(tmp_path / "a.csv", lambda keys: "m" in keys, "m"))
+    if read:
+        assert [row["time_us"] for row in rows] == read
+    else:
+        with pytest.raises(InputError, match=r"csv, line 2, column time_us: '1.748' is ambiguous"):
+            rows[0]["time_us"]
+
+
+@pytest.mark.parametrize("start", [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", b"PK\x03\x04\x14\0", b"\x1f\x8b\x08\0"])
+def test_a_binary_file_is_not_told_to_become_utf_8(start):
+    with pytest.raises(InputError, match="is a binary file"):
+        read_text(start)
+
+
+def test_a_thousands_separator_is_not_taken_for_two_counts():
+    assert parse_counts("tokens", "1,16, 128 4096") == (1, 16, 128, 4096)
+    with pytest.raises(FieldError, match="thousands separator"):
+        parse_counts("tokens", "1,024")
+
+
+def test_with_no_kernel_named_a_refused_problem_goes_to_another_family():
+    workload, soc = read_text("m,n,k,format_a\n64,64,64,nd\n1,64,64,vector\n"), get_soc("910b3")
+    found = plan(workload, soc)
+    assert [job.targets[0].kernel.family for job in found.jobs] == ["catlass", "ascendc"]
+    assert "1 problem that no catlass kernel takes went to the ascendc family" in found.notes[0]
+    named = plan(workload, soc, "catlass")
+    assert (len(named.jobs), len(named.skipped), named.notes) == (1, 1, ())

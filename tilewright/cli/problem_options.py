@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from search_spaces import Problem
-from search_spaces.values import parse_int
+from search_spaces.values import parse_counts
 from tuner.workloads import Workload, WorkloadOptions, read_workload
 
 
@@ -28,7 +28,10 @@ class ProblemFlags:
     active_groups: Annotated[int | None, Option(help="How many of the groups get rows.")] = None
     quant: Annotated[
         str | None,
-        Option(help="none (default), per_channel, per_token, mx; for a config.json also w8a8, w8a8_dynamic."),
+        Option(
+            help="none (default), per_channel, per_token, mx; "
+            "for a config.json also w8a8, w8a8_dynamic, w8a16, w4a8."
+        ),
     ] = None
     sparse: Annotated[bool, Option("--sparse", help="B is 2:4 sparse.")] = False
     tf32: Annotated[bool, Option("--tf32", help="fp32 inputs are rounded to TF32.")] = False
@@ -46,8 +49,12 @@ class ProblemFlags:
 @dataclass(frozen=True)
 class WorkloadFlags(ProblemFlags):
     tp: Annotated[int, Option(min=1, help="For a config.json: the tensor-parallel size.")] = 1
+    ep: Annotated[int, Option(min=1, help="For a config.json: the expert-parallel size.")] = 1
     tokens: Annotated[str, Option(help="For a config.json: the token counts of a step.")] = "1,16,4096"
 
     def read(self, sources: list[str]) -> Workload:
-        tokens = tuple(parse_int("tokens", count) for count in self.tokens.split(","))
-        return read_workload(sources, WorkloadOptions(self.given(), self.tp, tokens))
+        return read_workload(sources, self.options)
+
+    @property
+    def options(self) -> WorkloadOptions:
+        return WorkloadOptions(self.given(), self.tp, parse_counts("tokens", self.tokens), self.ep)

@@ -1,12 +1,13 @@
 """CSV files as people and spreadsheets save them, read a row at a time."""
 
+import codecs
 import csv
 import re
 import stat
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -18,8 +19,13 @@ MAX_LINE_CHARACTERS = 1 << 20
 _HEADER_SEARCH_LINES = 50
 _TOTALS = ("total", "totals", "grand total", "sum", "合计", "总计")
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)?")
+# Where the comma is the decimal mark, 1.748 is how a spreadsheet writes 1748.
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
+_DECIMAL_POINT = re.compile(r"[+-]?[0-9]+\.[0-9]+")
+_NAMED_LINES = 20
 # An undecodable byte arrives as a lone surrogate, and UTF-16 or binary data is full of NULs.
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+_BINARY = re.compile(rb"[\x01-\x08\x0e-\x1f]|\x00{4}|^%PDF")
 
 
 @lru_cache(maxsize=1024)
@@ -31,6 +37,10 @@ def column_key(name: str) -> str:
 def printable(text: str) -> str:
     """A user's name for something, cut to fit a table and without control characters."""
     return "".join(filter(str.isprintable, text[:100]))
+
+
+class _PlacedError(InputError):
+    """An error whose message already names its file, line and column."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +57,13 @@ class Row(Mapping[str, str]):
     def at(self, place: int) -> str:
         cell = self.cells[place].strip()
         # Spreadsheets separate with semicolons where the comma is the decimal mark.
-        if self.sheet.delimiter == ";" and _DECIMAL_COMMA.fullmatch(cell):
-            return cell.replace(",", ".")
-        return cell
+        if self.sheet.delimiter != ";":
+            return cell
+        if _MAYBE_THOUSANDS.fullmatch(cell) and not self.sheet.has_decimal_points:
+            reason = f"{shown(cell)} is ambiguous in a file with semicolons, where a point can mark thousands"
+            advice = f"write {cell.replace('.', '')} or {cell.replace('.', ',')}"
+            raise self.sheet.fault(self.line, self.sheet.header[place], f"{reason}: {advice}")
+        return cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.sheet.header)
@@ -64,6 +78,8 @@ class Row(Mapping[str, str]):
             yield
         except FieldError as error:
             raise self.sheet.fault(self.line, error.field, error.reason) from None
+        except _PlacedError:
+            raise
         except InputError as error:
             raise InputError(f"{self.sheet.name}, line {self.line}: {error}") from None
 
@@ -76,35 +92,84 @@ class Sheet:
     positions: dict[str, int]
     delimiter: str
     header_line: int
+    _left_out: dict[str, list[int]] = field(default_factory=dict, compare=False)
 
     def has(self, name: str) -> bool:
         return column_key(name) in self.positions
 
     def fault(self, line: int, column: str | int, reason: str) -> InputError:
-        return InputError(f"{self.name}, line {line}, column {column}: {reason}")
+        return _PlacedError(f"{self.name}, line {line}, column {column}: {reason}")
+
+    def notes(self, used: Iterable[str] | None = None) -> list[str]:
+        """Name the rows that were left out when the sheet was read, and the columns that are not `used`."""
+        notes = []
+        if used is not None:
+            keys = {"", *map(column_key, used)}
+            if ignored := [shown(title) for title in self.header if column_key(title) not in keys]:
+                notes.append(f"{self.name}: ignored the {_listed('column', ignored)}")
+        if self.header_line > 1:
+            notes.append(f"{self.name}: left out what stands above the header in line {self.header_line}")
+        for reason, lines in self._left_out.items():
+            named = [*map(str, lines[:_NAMED_LINES]), *(["more"] if lines[_NAMED_LINES:] else [])]
+            notes.append(f"{self.name}: left out {_listed('line', named)}, as {reason}")
+        return notes
+
+    @cached_property
+    def has_decimal_points(self) -> bool:
+        """Tell whether some number's point can only be a decimal mark, and no number has a decimal comma."""
+        found = False
+        for cell in (cell.strip() for _, cells, _ in self._records() for cell in cells):
+            if _DECIMAL_COMMA.fullmatch(cell):
+                return False
+            found = found or bool(_DECIMAL_POINT.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell))
+        return found
 
     def __iter__(self) -> Iterator[Row]:
-        """Rows as wide as the header. Empty rows, totals and the headers of joined files are left out."""
+        """Give rows as wide as the header, without empty ones. `notes` names any other that is left out."""
         width = len(self.header)
         keys = [column_key(name) for name in self.header]
-        for line, cells in self._records():
-            if not any(map(str.strip, cells)) or cells[0].strip(" :").lower() in _TOTALS:
+        self._left_out.clear()
+        for line, cells, is_ended in self._records():
+            if not any(map(str.strip, cells)):
                 continue
+            if self._is_total(cells):
+                self._leave_out(line, "a total")
+                continue
+            if len(cells) < width and not is_ended:
+                reason = "the last row is short and has no line end; is the file cut short?"
+                raise self.fault(line, self.header[len(cells) - 1] or len(cells), reason)
             if any(map(str.strip, cells[width:])):
                 reason = f"the header has only {width} columns; quote a value that holds {self.delimiter!r}"
                 raise self.fault(line, width + 1, reason)
             cells = cells[:width] + [""] * (width - len(cells))
             if any(column_key(cell) != key for cell, key in zip(cells, keys, strict=True)):
                 yield Row(self, line, cells)
+            else:
+                self._leave_out(line, "a repeated header")
 
-    def _records(self) -> Iterator[tuple[int, list[str]]]:
-        """Each with the line that it starts on: a quoted cell can span several."""
-        lines = islice(text_lines(self.path, self.name), self.header_line, None)
+    def _is_total(self, cells: list[str]) -> bool:
+        """Tell a row of totals from a layer that is called `sum`, which has its sizes as any other has."""
+        label = cells[0].strip(" :").lower()
+        if label not in _TOTALS:
+            return False
+        places = [self.positions.get(name, len(cells)) for name in "mnk"]
+        is_problem = all(0 < place < len(cells) and cells[place].strip() for place in places)
+        return not (label == "sum" and is_problem and not self.has("soc"))
+
+    def _leave_out(self, line: int, reason: str) -> None:
+        lines = self._left_out.setdefault(reason, [])
+        if len(lines) <= _NAMED_LINES:
+            lines.append(line)
+
+    def _records(self) -> Iterator[tuple[int, list[str], bool]]:
+        """Give the line that each record starts on, its cells, and whether a line end follows it."""
+        last = ""
+        lines = (last := text for text in islice(text_lines(self.path, self.name), self.header_line, None))
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         line = self.header_line + 1
         try:
             for cells in reader:
-                yield line, cells
+                yield line, cells, last.endswith(("\n", "\r"))
                 line = self.header_line + reader.line_num + 1
         except csv.Error as error:
             start = next(islice(text_lines(self.path, self.name), line - 1, None))
@@ -138,12 +203,25 @@ def text_lines(path: Path, name: str) -> Iterator[str]:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
                 if ("\0" in line or not line.isascii()) and (stray := _NOT_TEXT.search(line)):
                     place = f"line {number}, character {stray.start() + 1}"
-                    raise InputError(f"{name} is not UTF-8 text ({place}): save it as UTF-8")
+                    raise _not_text(path, name, place)
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise InputError(f"{name}, line {number}: over {MAX_LINE_CHARACTERS:,} characters long")
                 yield line
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
+
+
+def _not_text(path: Path, name: str, place: str) -> InputError:
+    """Advise saving as UTF-8 only where that can help: no text file holds these control codes."""
+    with path.open("rb") as file:
+        start = file.read(4096)
+    if not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and _BINARY.search(start):
+        return InputError(f"{name} is a binary file, not text; unpack an archive, and save a workbook as CSV")
+    return InputError(f"{name} is not UTF-8 text ({place}): save it as UTF-8")
+
+
+def _listed(noun: str, names: list[str]) -> str:
+    return f"{noun} {names[0]}" if len(names) == 1 else f"{noun}s {', '.join(names[:-1])} and {names[-1]}"
 
 
 def _split(line: str, delimiter: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Where problems come from: shapes, lists, profiles and model configurations."""
 
-from tuner.workloads.planning import Job, Plan, plan
+from tuner.workloads.planning import Job, Plan, plan, planned_targets
 from tuner.workloads.reading import MAX_UPLOAD_BYTES, read_upload, read_workload
 from tuner.workloads.workload import Entry, Skipped, Workload, WorkloadOptions
 
@@ -13,6 +13,7 @@ __all__ = [
     "Workload",
     "WorkloadOptions",
     "plan",
+    "planned_targets",
     "read_upload",
     "read_workload",
 ]

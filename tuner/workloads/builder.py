@@ -63,6 +63,7 @@ class WorkloadBuilder:
         self._problems: dict[Problem, _Sum] = {}
         self._skipped: dict[tuple[str, str], _Sum] = {}
         self._profiled_us = 0.0
+        self._notes: dict[str, None] = {}
 
     def add(
         self,
@@ -86,6 +87,9 @@ class WorkloadBuilder:
         total = self._skipped.get(key) or self._skipped.setdefault(key, self._new_sum())
         total.count(calls, time_us)
 
+    def note(self, *notes: str) -> None:
+        self._notes.update(dict.fromkeys(notes))
+
     def add_profiled(self, time_us: float) -> None:
         self._profiled_us += time_us
 
@@ -104,7 +108,7 @@ class WorkloadBuilder:
             Skipped(name, total.calls, reason, total.total_us)
             for (name, reason), total in self._skipped.items()
         )
-        return Workload(entries, skipped, self._profiled_us or None)
+        return Workload(entries, skipped, self._profiled_us or None, tuple(self._notes))
 
     def _new_sum(self) -> _Sum:
         if len(self._problems) + len(self._skipped) >= MAX_PROBLEMS:

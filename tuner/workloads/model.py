@@ -71,14 +71,14 @@ def _caveats(config: ModelConfig, scheme: str, *, has_dtype: bool) -> tuple[str,
 def _problem(layer: Layer, tokens: int, dtype: str, scheme: str) -> Problem:
     p = Problem(tokens * layer.rows_per_token, layer.n, layer.k, dtype=dtype, bias=layer.bias)
     if layer.kind is Kind.ROUTER:
-        return replace(p, dtype="fp32", out_dtype="fp32", trans_b=True)
+        return replace(p, dtype="fp32", weight_dtype="fp32", out_dtype="fp32", trans_b=True)
     if layer.kind is Kind.HEADS:
         return replace(p, batch=layer.weights)
     if scheme == "none" or layer.kind is Kind.UNQUANTISED:
         # A linear weight stays N×K. The experts' weights are transposed once, when they are loaded.
         return replace(p, groups=layer.weights, trans_b=layer.kind is not Kind.EXPERTS)
     # So is every quantised weight, which then becomes NZ.
-    p = replace(p, dtype="int8", groups=layer.weights, format_b="nz")
+    p = replace(p, dtype="int8", weight_dtype="int8", groups=layer.weights, format_b="nz")
     if scheme == "w8a8" and layer.kind is Kind.LINEAR:
         # The bias holds the activation's zero point. Experts have no static scheme.
         return replace(p, quant="per_channel", bias=True)

@@ -35,6 +35,7 @@ def read_list(sheet: Sheet, options: WorkloadOptions, builder: WorkloadBuilder) 
             )
     if row is None:
         raise InputError(f"{sheet.name} has a header and no problems")
+    builder.note(*sheet.notes([*columns, "layer"]))
 
 
 def _problem(values: dict[str, str], options: WorkloadOptions) -> Problem:

@@ -27,6 +27,8 @@ class Skipped:
     calls: int
     reason: str
     total_us: float | None = None
+    problem: Problem | None = None
+    """Where it is a problem, and only a kernel is lacking."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Workload:
     skipped: tuple[Skipped, ...] = ()
     profiled_us: float | None = None
     """The time of all operators in its profiles, matmul or not."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the user: columns that were ignored, rows left out, options that did not apply."""
 
 
 @dataclass(frozen=True)
@@ -43,3 +47,5 @@ class WorkloadOptions:
     """Problem fields that the user gave. They fill in what a shape or a list leaves out."""
     tp: int = 1
     tokens: tuple[int, ...] = (1, 16, 4096)
+    ep: int = 1
+    """How many ranks share out the experts. With 1, every rank holds a slice of each."""
