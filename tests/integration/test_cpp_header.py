@@ -79,6 +79,8 @@ def assorted_problems(kernel, soc, stored):
     for number in range(300):
         name = rng.choice(sorted(options))
         changed = {name: rng.choice(options[name])} if number % 3 == 0 else {}
+        if "dtype" in changed and number % 2:
+            changed["weight_dtype"] = changed["dtype"]
         shape = {"m": rng.choice(SIDES), "n": rng.choice(SIDES[:-1]), "k": rng.choice(SIDES[:-1])}
         problems.append(replace(rng.choice(taken), **shape, **changed))
     return problems
@@ -131,8 +133,8 @@ def test_the_header_agrees_with_the_kernel_on_any_problem(db, tmp_path, coarse, 
 def test_every_catlass_kernel_and_field_is_covered():
     assert {name for name, _ in TUNED} == {name for name, kernel in KERNELS.items() if not refusal(kernel)}
     assert all(refusal(kernel) is None for kernel in KERNELS.values() if kernel.family == "catlass")
-    assert {*TRAITS, "m", "n", "k", "batch", "groups"} == set(FIELDS)
-    assert all(set(CHOICES[name].values()) <= set(ENUMS[TRAITS[name]]) for name in CHOICES)
+    assert {*TRAITS, "m", "n", "k", "batch", "groups", "weight_dtype"} == set(FIELDS)
+    assert all(set(CHOICES[name].values()) <= set(ENUMS[TRAITS.get(name, "Dtype")]) for name in CHOICES)
 
 
 @pytest.mark.parametrize(

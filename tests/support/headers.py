@@ -22,7 +22,7 @@ int main() {
     for (long long left = next(); left > 0; --left, puts("")) {
         Problem p(1, 1, 1);
         %(reads)s
-        const auto r = %(namespace)s::lookup(p);
+        const auto r = %(namespace)s::lookup(p, static_cast<Dtype>(next()));
         put(static_cast<int>(r.source)), put(r.block_dim), put(r.tiling_key), put(r.workspace_bytes);
         %(prints)s
         if (r) { %(more)s }
@@ -94,4 +94,4 @@ def _codes(p):
     codes = {name: getattr(p, name) for name in _SIZES}
     for name, kind in TRAITS.items():
         codes[name] = int(getattr(p, name)) if kind == "bool" else ENUMS[kind].index(getattr(p, name))
-    return codes
+    return codes | {"weight_dtype": ENUMS["Dtype"].index(p.weight_dtype)}

@@ -27,7 +27,13 @@ TRAITS = {
     "ib_share": "IbShare",
     "intra_block": "bool",
 }
-"""A problem's fields other than its sizes, each with its C++ type. Up to 16 of them pack into one number."""
+"""The fields of the C++ `Problem` other than its sizes, each with its type. They pack into one number.
+
+Every release's headers share that struct, and whichever is included first defines it, so it never changes.
+B's type came later, and is a second argument of `lookup`.
+"""
+_WEIGHT_SHIFT = 44
+"""Where B's type goes in the packed traits: four bits that `TRAITS` leaves free."""
 _MULTIPLIERS = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0xD6E8FEB86659FD93)
 _SLOTS_PER_ENTRY = 4
 
@@ -86,6 +92,7 @@ def render(contents: HeaderContents, namespace: str) -> str:
         variants={name: list(members) for name, members in by_type},
         enums=ENUMS,
         traits=TRAITS,
+        weight_shift=_WEIGHT_SHIFT,
         bits=dtypes.BITS,
         limits={"side": MAX_DIMENSION, "groups": MAX_GROUPS, "elements": MAX_ELEMENTS},
     )
@@ -97,6 +104,8 @@ def _key(p: Problem, m: int, n: int, k: int) -> _Key:
         for name, kind in TRAITS.items()
     )
     traits = sum(code << place % 8 * 8 + place // 8 * 4 for place, code in enumerate(codes))
+    if p.weight_dtype != p.dtype:
+        traits |= (dtypes.NUMBERED.index(p.weight_dtype) + 1) << _WEIGHT_SHIFT
     return traits, m, n, k, p.batch, p.groups
 
 
