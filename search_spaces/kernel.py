@@ -71,6 +71,16 @@ class DeviceProgram:
     """What the compiled source is launched with."""
 
 
+@dataclass(frozen=True)
+class EstimatedStock:
+    """What a vendor's operator is expected to choose by itself, as worked out from its open source."""
+
+    tiling: Tiling | None
+    """A legal tiling, or None where no tiling of this kernel describes the choice."""
+    uncertain: bool = False
+    """Whether closed code may choose another operator or another tiling."""
+
+
 class Kernel(ABC):
     """A program that can be tiled.
 
@@ -122,6 +132,8 @@ class Kernel(ABC):
     """Which of `toolchain.KNOWN_PARTS` its timings depend on."""
     own_versions: Mapping[str, str] = {}
     """Toolchain parts whose current version the kernel itself states, such as a digest of its sources."""
+    has_baseline: bool = True
+    """Whether anything runs without tuning. If not, a `stock` of None does not stand for the vendor's own."""
     carries_over: bool = False
     """Whether a tiling that is legal at the corners of a set of shapes is legal for all of them, once
     `resized`. Only then do headers and snapshots give tilings for shapes that were not checked one by one."""
@@ -139,6 +151,17 @@ class Kernel(ABC):
     @abstractmethod
     def seeds(self, p: Problem, soc: Soc) -> Table:
         """Give one row for each choice that no move revisits. At least one must be legal."""
+
+    def estimated_stock(self, p: Problem, soc: Soc) -> EstimatedStock:
+        """Estimate what runs without tuning. Only a kernel whose `stock` is None needs to override this.
+
+        The estimate is for predictions and as a start for the search. It is never measured as the baseline.
+        """
+        return EstimatedStock(self.stock(p, soc))
+
+    def nearby(self, p: Problem, soc: Soc, tiling: Tiling) -> Table | None:
+        """Give legal tilings close to a good one, where the candidates are only a sample of the space."""
+        return None
 
     def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
         """Say what the hardware does under each tiling. The cost model sees nothing else."""

@@ -11,7 +11,7 @@ from search_spaces.errors import FieldError
 from search_spaces.problem import Problem
 from search_spaces.values import shown
 
-ARCH_310P, ARCH_A2, ARCH_950 = 2002, 2201, 3510
+ARCH_CPU, ARCH_310P, ARCH_A2, ARCH_950 = 0, 2002, 2201, 3510
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,11 @@ class Soc:
     def key(self) -> str:
         """The name, with `/cores` after it under a core limit. Answers are stored by it."""
         return self.name if self.cube_cores == self.chip_cores else f"{self.name}/{self.cube_cores}"
+
+    @property
+    def is_npu(self) -> bool:
+        """Say False for `cpu`, whose sizes and rates are unknown, so a share of its peak means nothing."""
+        return self.arch != ARCH_CPU
 
     def limited(self, max_cores: int | None) -> "Soc":
         """The chip as a process with at most that many cube cores sees it."""
