@@ -17,6 +17,7 @@ from search_spaces.kernels.catlass.quant import Quant
 from search_spaces.kernels.catlass.splitk import SplitK
 from search_spaces.kernels.catlass.streamk import StreamK
 from search_spaces.kernels.pypto.matmul import PyptoMatmul
+from search_spaces.kernels.triton.matmul import TritonMatmul
 from search_spaces.values import shown
 
 DEFAULT_FAMILY = "catlass"
@@ -34,6 +35,7 @@ _BUILT_IN: tuple[Kernel, ...] = (
     CannQuant(),
     AscendcMatmul(),
     PyptoMatmul(),
+    TritonMatmul(),
 )
 BUILT_IN_FAMILIES = frozenset(kernel.family for kernel in _BUILT_IN)
 KERNELS: dict[str, Kernel] = {kernel.name: kernel for kernel in _BUILT_IN}
