@@ -96,10 +96,11 @@ class AscendcMatmul(Kernel):
         Rule(
             "IBSHARE", "the block of an operand that IBShare shares is whole in L1", _shared_operand_resident
         ),
-        Rule(
+        Rule.fits(
             "UB",
             "on Ascend 310P, two of the largest base tile fit in the unified buffer",
-            lambda p, soc, t: 2 * _staging_bytes(p, soc, t) <= soc.ub_bytes,
+            lambda p, soc, t: 2 * _staging_bytes(p, soc, t),
+            lambda soc: soc.ub_bytes,
         ),
     )
     moves = (cube_space.vary_tile, cube_space.vary_depth)

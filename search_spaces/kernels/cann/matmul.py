@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from search_spaces.kernel import Evidence
+from search_spaces.kernel import EstimatedStock, Evidence
 from search_spaces.kernels.cann import matmul_space
 from search_spaces.kernels.cann.bank_key import MATMUL
 from search_spaces.kernels.cann.base import CannKernel
+from search_spaces.kernels.cann.default import default_tiling
 from search_spaces.kernels.cann.matmul_fields import KNOBS, Template, template
 from search_spaces.kernels.cann.matmul_rules import RULES
 from search_spaces.kernels.cann.nd2nz import converted_to_nz
@@ -35,6 +36,9 @@ class CannMatmul(CannKernel):
     def seeds(self, p: Problem, soc: Soc) -> Table:
         return matmul_space.seeds(p, soc)
 
+    def estimated_stock(self, p: Problem, soc: Soc) -> EstimatedStock:
+        return default_tiling(p, soc)
+
     def describe(self, tiling: Tiling) -> str:
         text = describe_cube_tiling(tiling)
         return f"{text} template {tiling['tilingEnable']}" if tiling["tilingEnable"] > 1 else text
@@ -54,13 +58,15 @@ class CannMatmul(CannKernel):
         keeps_a = (call_k <= l1_ka) & ((t.iterateOrder == 1) | ~splits)
         keeps_b = (call_k <= l1_kb) & ((t.iterateOrder == 0) | ~splits)
         slices = ceil_div(p.k, t.singleCoreK)
+        # A deterministic split that keeps B goes through its chunks row by row.
+        split_order = np.where(shared & (t.iterateOrder == 0), Order.ROW_RUNS, Order.COLUMN_RUNS)
         pad_a, pad_b = converted_to_nz(p)
         return Schedule.of(
             p,
             cores=t.usedCoreNum,
             task_m=t.singleCoreM,
             task_n=t.singleCoreN,
-            order=np.where(splits, Order.COLUMN_RUNS, Order.DIAGONAL + t.l2IterateOrder),
+            order=np.where(splits, split_order, Order.DIAGONAL + t.l2IterateOrder),
             window_m=np.where(splits, tiles_m, _window(t, tiles_m, t.l2MTileCnt, t.l2MTileBlock)),
             window_n=np.where(splits, tiles_n, _window(t, tiles_n, t.l2NTileCnt, t.l2NTileBlock)),
             split=np.where(shared, Split.PER_CORE, Split.SLICES),

@@ -3,13 +3,13 @@
 import numpy as np
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES, FRACTAL_ROWS
-from search_spaces.kernel import Rule
 from search_spaces.kernels.cann.matmul_fields import SPLIT_TILE, Template, split_base_k, template
 from search_spaces.kernels.cann.nd2nz import converted_to_nz, maybe_converted_to_nz
 from search_spaces.kernels.tcube.rules import CORES, L0_RULES
 from search_spaces.problem import Problem
+from search_spaces.rule import Rule
 from search_spaces.soc import Soc
-from search_spaces.table import Bools, Table, ceil_div
+from search_spaces.table import Bools, Floats, Table, ceil_div
 
 
 def _only_for(kind: Template, t: Table, holds: Bools | bool) -> Bools:
@@ -49,17 +49,19 @@ def _starts_on_fractals(p: Problem, soc: Soc, t: Table) -> Bools:
     return holds
 
 
-def _fits_l1(p: Problem, soc: Soc, t: Table) -> Bools:
+def _l1_bytes(p: Problem, soc: Soc, t: Table) -> Floats:
     tiles = (t.baseM * t.depthA1 + t.baseN * t.depthB1) * t.baseK * p.in_bytes
-    return tiles + t.baseN * p.bias_bytes <= soc.l1_bytes
+    return tiles + t.baseN * p.bias_bytes
 
 
 def _covers_output(p: Problem, soc: Soc, t: Table) -> Bools:
     one_tile = (np.minimum(t.singleCoreM, p.m) <= t.baseM) & (np.minimum(t.singleCoreN, p.n) <= t.baseN)
-    whole_side = np.where(t.iterateOrder, t.singleCoreN >= p.n, t.singleCoreM >= p.m)
+    walked = np.where(t.iterateOrder, t.singleCoreN, t.singleCoreM)
+    # The kernel also walks its side in parts, which CANN's own tiler makes whole base tiles.
+    whole_tiles = (walked >= np.where(t.iterateOrder, p.n, p.m)) | (walked % SPLIT_TILE == 0)
     kind = template(t)
     iterates_once = np.isin(kind, [Template.BASE, Template.A_RESIDENT])
-    return np.where(iterates_once, one_tile, (kind != Template.DETERMINISTIC_SPLIT) | whole_side)
+    return np.where(iterates_once, one_tile, (kind != Template.DETERMINISTIC_SPLIT) | whole_tiles)
 
 
 def _covers_k(p: Problem, soc: Soc, t: Table) -> Bools:
@@ -135,12 +137,15 @@ RULES = (
         "tasks cut the rows of an operand that is NZ, or is converted to it, at multiples of 32 bytes",
         _starts_on_fractals,
     ),
-    Rule("L1", "depthA1 and depthB1 base tiles, and the bias, fit in L1", _fits_l1),
+    Rule.fits(
+        "L1", "depthA1 and depthB1 base tiles, and the bias, fit in L1", _l1_bytes, lambda soc: soc.l1_bytes
+    ),
     *L0_RULES,
-    Rule(
+    Rule.fits(
         "BIAS",
         "baseN 4-byte bias values fit in the bias table",
-        lambda p, soc, t: p.bias * t.baseN * ACCUMULATOR_BYTES <= soc.bias_table_bytes,
+        lambda p, soc, t: p.bias * t.baseN * ACCUMULATOR_BYTES,
+        lambda soc: soc.bias_table_bytes,
     ),
     Rule(
         "DEPTH",
@@ -149,7 +154,7 @@ RULES = (
     ),
     Rule(
         "COVER",
-        "a base or A-resident task is one base tile; a deterministic split's spans the side it walks",
+        "a base or A-resident task is one base tile; a deterministic split walks its side whole, or in 128s",
         _covers_output,
     ),
     Rule("COVER_K", "singleCoreK is K, unless the template splits K", _covers_k),

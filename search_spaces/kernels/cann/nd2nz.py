@@ -3,14 +3,15 @@
 from search_spaces.kernels.tcube.fields import LONGEST_ROW
 from search_spaces.problem import Problem
 
-_COPIED_DIRECTLY = (32, 64, 96, 128, 160, 192, 224, 256, 384)
+COPIED_DIRECTLY = (32, 64, 96, 128, 160, 192, 224, 256, 384)
+"""Bytes in a row that the cube copies by itself, although they are no multiple of 256."""
 _CACHE_LINE_BYTES = 512
 _MANY_ROWS = 8192
 _CONFLICTING_STRIDE = 16384
 
 
 def converted_to_nz(p: Problem) -> tuple[bool, bool]:
-    """On every chip and in every mode."""
+    """Say whether A, and B, are converted on every chip and in every mode."""
 
     def converted(layout: str, row: int) -> bool:
         return layout == "nd" and ((p.dtype != "fp32" and _is_awkward(p, row)) or row > LONGEST_ROW)
@@ -20,7 +21,7 @@ def converted_to_nz(p: Problem) -> tuple[bool, bool]:
 
 
 def maybe_converted_to_nz(p: Problem) -> tuple[bool, bool]:
-    """Also fp32 that is tall or runs in HF32 mode, which a bank key omits, and what only 24 cores convert."""
+    """Add fp32 that is tall or runs in HF32 mode, which a bank key omits, and what only 24 cores convert."""
 
     def converted(layout: str, row: int, rows: int) -> bool:
         large = row * p.in_bytes >= _CACHE_LINE_BYTES or rows > _MANY_ROWS
@@ -32,13 +33,17 @@ def maybe_converted_to_nz(p: Problem) -> tuple[bool, bool]:
     return a, b or _b_rows_conflict(p)
 
 
+def is_aligned(p: Problem, row: int) -> bool:
+    """Say whether a row of that many input elements is a multiple of 256 bytes."""
+    return row * p.in_bytes % 256 == 0
+
+
 def _is_awkward(p: Problem, row: int) -> bool:
-    row_bytes = int(row * p.in_bytes)
-    return row_bytes % 256 != 0 and row_bytes not in _COPIED_DIRECTLY
+    return not is_aligned(p, row) and row * p.in_bytes not in COPIED_DIRECTLY
 
 
 def _b_rows_conflict(p: Problem) -> bool:
-    """Rows that all fall on the same memory banks, and that a long M reads many times."""
+    """Say whether B's rows all fall on the same memory banks, and a long M reads them many times."""
     if p.dtype == "fp32" or p.format_b != "nd" or p.m < 4096:
         return False
     if p.trans_b:

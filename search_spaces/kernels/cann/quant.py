@@ -24,7 +24,7 @@ def _on_vector_cores(p: Problem) -> bool:
 
 
 def _through_cube_tiling(rule: Rule) -> Rule:
-    return Rule(rule.name, rule.text, lambda p, soc, t: rule.holds(p, soc, cube_tiling(p, soc, t)))
+    return rule.through(lambda p, soc, t: (p, cube_tiling(p, soc, t)))
 
 
 def _in_bank_fields(move: Move) -> Move:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES, FRACTAL_ROWS
-from search_spaces.kernel import Rule
 from search_spaces.problem import Problem
+from search_spaces.rule import Rule
 from search_spaces.soc import ARCH_310P, Soc
 from search_spaces.table import Bools, Floats, Table, ceil_div, round_up
 
@@ -33,9 +33,9 @@ def base_tile_bytes(p: Problem, t: Table) -> tuple[Floats, Floats]:
     return round_up(t.baseM, unit_m) * depth_bytes, round_up(t.baseN, unit_n) * depth_bytes * b_share
 
 
-def _fits_l1(p: Problem, soc: Soc, t: Table) -> Bools:
+def _l1_bytes(p: Problem, soc: Soc, t: Table) -> Floats:
     a, b = base_tile_bytes(p, t)
-    return a * t.depthA1 + b * t.depthB1 + t.baseN * p.bias_bytes <= soc.l1_bytes
+    return a * t.depthA1 + b * t.depthB1 + t.baseN * p.bias_bytes
 
 
 def _whole_buffers(p: Problem, soc: Soc, t: Table) -> Bools:
@@ -53,26 +53,31 @@ def loads_keep_step(p: Problem, soc: Soc, t: Table) -> Bools:
     return np.maximum(a, b) % np.minimum(a, b) < 1
 
 
-CORES = Rule(
+CORES = Rule.fits(
     "CORES",
     "usedCoreNum is at most the cube cores at hand",
-    lambda p, soc, t: t.usedCoreNum <= soc.cube_cores,
+    lambda p, soc, t: t.usedCoreNum,
+    lambda soc: soc.cube_cores,
+    unit="cores",
 )
 L0_RULES = (
-    Rule(
+    Rule.fits(
         "L0A",
         "dbL0A base tiles of A fit in L0A",
-        lambda p, soc, t: t.dbL0A * t.baseM * t.baseK * p.in_bytes <= soc.l0a_bytes,
+        lambda p, soc, t: t.dbL0A * t.baseM * t.baseK * p.in_bytes,
+        lambda soc: soc.l0a_bytes,
     ),
-    Rule(
+    Rule.fits(
         "L0B",
         "dbL0B base tiles of B fit in L0B",
-        lambda p, soc, t: t.dbL0B * t.baseN * t.baseK * p.in_bytes <= soc.l0b_bytes,
+        lambda p, soc, t: t.dbL0B * t.baseN * t.baseK * p.in_bytes,
+        lambda soc: soc.l0b_bytes,
     ),
-    Rule(
+    Rule.fits(
         "L0C",
         "dbL0C base tiles of accumulators fit in L0C",
-        lambda p, soc, t: t.dbL0C * t.baseM * t.baseN * ACCUMULATOR_BYTES <= soc.l0c_bytes,
+        lambda p, soc, t: t.dbL0C * t.baseM * t.baseN * ACCUMULATOR_BYTES,
+        lambda soc: soc.l0c_bytes,
     ),
 )
 CUBE_RULES = (
@@ -82,15 +87,19 @@ CUBE_RULES = (
         "of 64 with MX scales or a sparse B, and of 1024 for an MX GEMV",
         lambda p, soc, t: t.baseM % FRACTAL_ROWS + t.baseN % FRACTAL_ROWS + t.baseK % depth_unit(p) < 1,
     ),
-    Rule("L1", "depthA1 and depthB1 base tiles, their scales or index, and the bias fit in L1", _fits_l1),
+    Rule.fits(
+        "L1",
+        "depthA1 and depthB1 base tiles, their scales or index, and the bias fit in L1",
+        _l1_bytes,
+        lambda soc: soc.l1_bytes,
+    ),
     # MX scales have L0 buffers of their own, which any tile that fits L0A and L0B also fits.
     *L0_RULES,
-    Rule(
+    Rule.fits(
         "BIAS",
         "baseN 4-byte bias values fit in the bias table, on chips that have one",
-        lambda p, soc, t: (
-            (p.bias and soc.arch != ARCH_310P) * t.baseN * ACCUMULATOR_BYTES <= soc.bias_table_bytes
-        ),
+        lambda p, soc, t: (p.bias and soc.arch != ARCH_310P) * t.baseN * ACCUMULATOR_BYTES,
+        lambda soc: soc.bias_table_bytes,
     ),
     Rule("DEPTH", "each depth is one or two L1 steps", _whole_buffers),
     Rule(
