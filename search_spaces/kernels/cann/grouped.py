@@ -61,6 +61,10 @@ class CannGrouped(Kernel):
         cubes = Table.of([_cube_tiling(p, soc, int(hint)) for hint in [*hints, 0]]).take(rows)
         return cube_schedule(p, cubes, finish=(p.dtype == "int8" and p.out_bytes == 2) * Finish.DEQUANTISE)
 
+    def call_arguments(self, tiling: Tiling) -> dict[str, Any]:
+        """Give the keywords that make `npu_grouped_matmul` use this tiling."""
+        return {"tuning_config": [tiling["tuning_config"]]} if tiling["tuning_config"] else {}
+
     def native(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
         text = f"torch_npu.npu_grouped_matmul(..., tuning_config=[{tiling['tuning_config']}])"
         return {"language": "python", "text": text}
