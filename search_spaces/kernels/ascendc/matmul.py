@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES, FLOATS, FRACTAL_ROWS, MX_TYPES
-from search_spaces.kernel import Evidence, Kernel, Rule
+from search_spaces.kernel import Evidence, Kernel
 from search_spaces.kernels.ascendc.limits import broken_limit
 from search_spaces.kernels.tcube import space as cube_space
 from search_spaces.kernels.tcube.fields import CUBE_KNOBS, LONGEST_ROW, describe_cube_tiling
 from search_spaces.kernels.tcube.rules import CORES, CUBE_RULES, side_units
 from search_spaces.kernels.tcube.schedule import cube_schedule
 from search_spaces.problem import Problem
+from search_spaces.rule import Rule
 from search_spaces.schedule import Schedule
 from search_spaces.soc import ARCH_310P, ARCH_950, ARCH_A2, Soc
 from search_spaces.table import Bools, Ints, Table, Tiling, ceil_div, round_up

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from search_spaces.kernel import Evidence, Kernel, Knob, Rule
+from search_spaces.kernel import Evidence, Kernel, Knob
 from search_spaces.kernels.tcube.schedule import cube_schedule
 from search_spaces.problem import MAX_DIMENSION, Problem
+from search_spaces.rule import Rule
 from search_spaces.schedule import Finish, Schedule
 from search_spaces.soc import ARCH_A2, Soc
 from search_spaces.table import Table, Tiling, ceil_div, round_up

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from search_spaces.kernel import Evidence, Move, Rule
+from search_spaces.kernel import Evidence, Move
 from search_spaces.kernels.cann.bank_key import QUANT_MATMUL
 from search_spaces.kernels.cann.base import CannKernel
 from search_spaces.kernels.cann.quant_fields import KNOBS, UNUSED, bank_fields, block_count, cube_tiling
@@ -10,6 +10,7 @@ from search_spaces.kernels.tcube import space as cube_space
 from search_spaces.kernels.tcube.rules import CUBE_RULES, loads_keep_step
 from search_spaces.kernels.tcube.schedule import cube_schedule
 from search_spaces.problem import Problem
+from search_spaces.rule import Rule
 from search_spaces.schedule import Finish, Schedule
 from search_spaces.soc import ARCH_A2, Soc
 from search_spaces.table import Bools, Table, Tiling
