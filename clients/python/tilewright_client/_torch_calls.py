@@ -17,12 +17,13 @@ Call = Union[dict[str, Any], str]
 _FRACTAL_NZ = 29
 _TYPES = {**FLOAT_TYPES, "int8": "int8", "float8_e4m3fn": "fp8", "float8_e5m2": "fp8_e5m2"}
 _HOLDS_MATMUL = re.compile(
-    r"matmul|gemm|(^|_)[bg]?mm(_|v2|$)|mla_prolog|_ffn$|trilinear|lstm|_gru|rnn|encoder_layer"
+    r"matmul|gemm|(^|_)[bg]?mm(_|v2|$)|mla_prolog|_ffn$|(^bi|tri)linear|lstm|(^|_)gru|rnn|encoder_layer"
+    r"|(add|hsp|^s)mm|(^|_)q?linear(?!.*pack)(_|$)|multi_head_attention|euclidean_dist|affine_grid|matrix_exp|pinv"
 )
 
 
 def describe(name: str, arguments: Arguments, result: Any) -> list[Call]:
-    """`arguments` go by their names in the operator's schema."""
+    """Give the matmuls of one call. `arguments` go by their names in the operator's schema."""
     if name not in _READERS:
         return [name]
     if not all(_is_dense(value) for value in arguments.values() if hasattr(value, "layout")):
@@ -32,12 +33,18 @@ def describe(name: str, arguments: Arguments, result: Any) -> list[Call]:
     ]
 
 
+def has_reader(name: str) -> bool:
+    """Say whether an operator's problems can be read from its arguments."""
+    return name in _READERS
+
+
 def holds_matmul(name: str) -> bool:
-    return name in _READERS or _HOLDS_MATMUL.search(name) is not None
+    """Say whether an operator is known to multiply matrices, be it readable or not."""
+    return has_reader(name) or _HOLDS_MATMUL.search(name) is not None
 
 
 def _product(a: Tensor, b: Tensor, out: Tensor, **fields: object) -> Iterator[Call]:
-    """As `torch.matmul` runs it. Types that it refuses fold the same way in their own operators."""
+    """Fold a product as `torch.matmul` runs it. Types that it refuses fold the same way in their own operators."""
     if not a.numel() or not b.numel():
         return
     dtype = _TYPES.get(type_name(a.dtype))
