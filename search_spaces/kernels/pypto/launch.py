@@ -10,12 +10,18 @@ if TYPE_CHECKING:
     from jinja2 import Template
 
 _VECTOR_TILE = (64, 128)
-"""For the pass that clears or sums the slices of a split K. Three such tiles fit the unified buffer."""
+"""For the pass that clears or sums the slices of a split K."""
 
 
 def refusal(p: Problem) -> str | None:
-    """Say why the runner cannot make operands for a problem that PyPTO takes, or give None."""
-    return "the npu runner has no fp8 operands for PyPTO" if p.dtype.startswith("fp8") else None
+    """Say why there is no launch code for a problem that PyPTO's manual allows, or give None."""
+    if p.dtype.startswith("fp8"):
+        return "the launch code for PyPTO takes no fp8"
+    if p.out_dtype == "int8":
+        return "the launch code is for PyPTO 0.2, which has no int8 output"
+    if p.batch > 1 and (p.bias or p.tf32 or p.quant != "none"):
+        return "the launch code is for PyPTO 0.2, whose batches take no bias, scales or TF32"
+    return None
 
 
 def source(p: Problem, native: str) -> str:

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES
-from search_spaces.kernel import Evidence, Kernel, Knob, Rule
+from search_spaces.kernel import Evidence, Kernel, Knob
 from search_spaces.kernels.catlass import space
 from search_spaces.kernels.catlass.base import PLAIN_TYPES
 from search_spaces.kernels.catlass.rules import CORES, STAGES, alignment
 from search_spaces.kernels.triton.schedule import block_schedule
 from search_spaces.problem import Problem
+from search_spaces.rule import Rule
 from search_spaces.schedule import Schedule
 from search_spaces.soc import ARCH_950, ARCH_A2, Soc
 from search_spaces.table import Ints, Table, Tiling, ceil_div, floor_pow2
@@ -30,25 +31,29 @@ RULES = (
         "every block side is a multiple of 16 elements and of 32 bytes",
         lambda p, soc, t: np.equal((t.block_m | t.block_n | t.block_k) % alignment(p), 0),
     ),
-    Rule(
+    Rule.fits(
         "L1",
         "two blocks of A and of B fit in L1",
-        lambda p, soc, t: STAGES * (t.block_m + t.block_n) * t.block_k * p.in_bytes <= soc.l1_bytes,
+        lambda p, soc, t: STAGES * (t.block_m + t.block_n) * t.block_k * p.in_bytes,
+        lambda soc: soc.l1_bytes,
     ),
-    Rule(
+    Rule.fits(
         "L0A",
         "two of the thinnest slices of A's block fit in L0A",
-        lambda p, soc, t: STAGES * t.block_m * alignment(p) * p.in_bytes <= soc.l0a_bytes,
+        lambda p, soc, t: STAGES * t.block_m * alignment(p) * p.in_bytes,
+        lambda soc: soc.l0a_bytes,
     ),
-    Rule(
+    Rule.fits(
         "L0B",
         "two of the thinnest slices of B's block fit in L0B",
-        lambda p, soc, t: STAGES * t.block_n * alignment(p) * p.in_bytes <= soc.l0b_bytes,
+        lambda p, soc, t: STAGES * t.block_n * alignment(p) * p.in_bytes,
+        lambda soc: soc.l0b_bytes,
     ),
-    Rule(
+    Rule.fits(
         "L0C",
         "block_m × block_n 4-byte accumulators fit in L0C",
-        lambda p, soc, t: t.block_m * t.block_n * ACCUMULATOR_BYTES <= soc.l0c_bytes,
+        lambda p, soc, t: t.block_m * t.block_n * ACCUMULATOR_BYTES,
+        lambda soc: soc.l0c_bytes,
     ),
     CORES,
 )
