@@ -18,7 +18,8 @@ _FRACTAL_NZ = 29
 _TYPES = {**FLOAT_TYPES, "int8": "int8", "float8_e4m3fn": "fp8", "float8_e5m2": "fp8_e5m2"}
 _HOLDS_MATMUL = re.compile(
     r"matmul|gemm|(^|_)[bg]?mm(_|v2|$)|mla_prolog|_ffn$|(^bi|tri)linear|lstm|(^|_)gru|rnn|encoder_layer"
-    r"|(add|hsp|^s)mm|(^|_)q?linear(?!.*pack)(_|$)|multi_head_attention|euclidean_dist|affine_grid|matrix_exp|pinv"
+    r"|(add|hsp|^s)mm|(^|_)q?linear(?!.*pack)(_|$)|multi_head_attention"
+    r"|euclidean_dist|affine_grid|matrix_exp|pinv"
 )
 
 
@@ -44,7 +45,7 @@ def holds_matmul(name: str) -> bool:
 
 
 def _product(a: Tensor, b: Tensor, out: Tensor, **fields: object) -> Iterator[Call]:
-    """Fold a product as `torch.matmul` runs it. Types that it refuses fold the same way in their own operators."""
+    """Fold a product as `torch.matmul` runs it. Other types fold alike in their own operators."""
     if not a.numel() or not b.numel():
         return
     dtype = _TYPES.get(type_name(a.dtype))
