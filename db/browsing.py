@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from db import answers as answer_rows
 from db import measurements as measurement_rows
 from db.answers import Answer, answers, known_kernel
-from db.measurements import Measurement, Status, measurements
+from db.measurements import COUNTS, Measurement, Status, measurements
 from db.usage import Usage, usage
 from search_spaces import KERNELS, Problem, Soc
 
@@ -68,13 +68,14 @@ def of_problem(connection: sa.Connection, soc: Soc, problem: Problem, l2: str) -
 
 
 def kernels_tried(connection: sa.Connection, soc: Soc, problem: Problem) -> list[str]:
-    query = sa.select(measurements.c.kernel).filter_by(soc=soc.name, problem=problem.key)
+    query = sa.select(measurements.c.kernel).where(COUNTS).filter_by(soc=soc.name, problem=problem.key)
     return sorted(KERNELS.keys() & connection.scalars(query.distinct()))
 
 
 def latest_timings(connection: sa.Connection, limit: int) -> list[Measurement]:
     """Measurements that have a tiling and a time, newest first."""
     query = sa.select(measurements).where(
+        COUNTS,
         measurements.c.status == Status.OK,
         measurements.c.tiling.is_not(None),
         measurements.c.kernel.in_(list(KERNELS)),

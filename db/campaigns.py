@@ -42,7 +42,7 @@ problems = sa.Table(
     sa.Column("calls", sa.BigInteger, nullable=False),
     sa.Column("measured", sa.Boolean, nullable=False, default=False),
     sa.Column("job", sa.Text, index=True),
-    sa.Column("worker", sa.Text),
+    *(sa.Column(name, sa.Text) for name in ("worker", "lost_worker")),
     *(sa.Column(name, sa.Double) for name in ("observed_us", "finished_at")),
     sa.Index(None, "state", "campaign"),
 )

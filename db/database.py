@@ -1,20 +1,19 @@
 """Opening a database, and transactions on it."""
 
-import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Engine, create_engine, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+from sqlalchemy import Connection, exc
+from sqlalchemy.exc import DBAPIError, OperationalError
 
 from db import migrations
-from search_spaces import FieldError
+from db.engines import BUSY_SECONDS, database_url, open_engine
 
-BUSY_SECONDS = 60
 _HINTS = {
     sqlite3.SQLITE_CANTOPEN: ": its folder must exist and be writable",
     sqlite3.SQLITE_READONLY: ": the file and its folder must be writable",
@@ -29,11 +28,14 @@ class DatabaseError(Exception):
 class Database:
     """Opens a URL or a SQLite path, and migrates it where needed. Safe to share between threads."""
 
-    def __init__(self, location: str | Path) -> None:
-        self.url = _url(str(location))
-        self.engine = _engine(self.url)
+    def __init__(self, location: str | Path, *, migrate: bool = True) -> None:
+        self.url = database_url(str(location))
+        self.engine = open_engine(self.url)
+        self._answered = threading.Event()
+        self._probe: threading.Thread | None = None
         try:
-            self._prepare()
+            if migrate:
+                self._prepare()
         except BaseException:
             self.close()
             raise
@@ -53,17 +55,50 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._plain_errors(), self.engine.connect() as connection:
+        with self.plain_errors(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """Read the database as it is at one moment, while others go on writing."""
+        with self.read() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """One transaction, committed when the block ends."""
-        with self._plain_errors(), self.engine.begin() as connection:
+        with self.plain_errors(), self.engine.begin() as connection:
             if self.is_sqlite:
                 # A reader that turns writer fails at once if another has written. This waits its turn.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    def responds(self, within_s: float) -> bool:
+        """Say whether the database answers a query in time. For one thread at a time.
+
+        A frozen server keeps its connections open and raises nothing, so the query runs on a thread of
+        its own. There is never more than one such thread.
+        """
+        if self._probe is None or not self._probe.is_alive():
+            self._answered.clear()
+            self._probe = threading.Thread(target=self._ask, daemon=True)
+            self._probe.start()
+        self._probe.join(within_s)
+        return self._answered.is_set()
+
+    def _ask(self) -> None:
+        with suppress(DatabaseError), self.read() as connection:
+            connection.exec_driver_sql("SELECT 1")
+            self._answered.set()
+
+    def limit_connections(self, most: int) -> None:
+        """Hold no more connections to PostgreSQL than that from now on. Call it before threads share it."""
+        self.engine.dispose()
+        self.engine = open_engine(self.url, most)
 
     def reopen(self) -> None:
         """Drop the connections and migrate again, as is needed after a restore from an older copy."""
@@ -80,9 +115,12 @@ class Database:
         self.close()
 
     @contextmanager
-    def _plain_errors(self) -> Iterator[None]:
+    def plain_errors(self) -> Iterator[None]:
+        """Turn the driver's errors in the block into `DatabaseError`."""
         try:
             yield
+        except exc.TimeoutError as error:
+            raise DatabaseError(f"database {self.name}: all connections are waiting for it") from error
         except DBAPIError as error:
             reason = str(error.orig).strip().partition("\n")[0]
             raise DatabaseError(
@@ -92,6 +130,11 @@ class Database:
     def _prepare(self) -> None:
         with self.read() as connection:
             revision = migrations.current_revision(connection)
+            if migrations.is_another_programs(connection):
+                raise DatabaseError(
+                    f"database {self.name} belongs to another program, whose `alembic_version` table "
+                    "it has, and was left untouched: give Tilewright a database of its own"
+                )
         if revision is not None and revision not in migrations.revisions():
             raise DatabaseError(
                 f"database {self.name} was written by a newer release (schema {revision}) "
@@ -125,28 +168,3 @@ def _reopened(url: str) -> Database:
 
 def _sqlite_code(error: DBAPIError) -> int:
     return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
-
-
-def _url(location: str) -> URL:
-    if "://" not in location:
-        # Path.expanduser raises for an unknown user, where a shell leaves the name as it is.
-        path = Path(os.path.expanduser(location))  # noqa: PTH111
-        return URL.create("sqlite", database=str(path.absolute()))
-    try:
-        url = make_url(location.replace("postgres://", "postgresql://", 1))
-    except (ArgumentError, ValueError):
-        raise FieldError("db", "is not a valid URL") from None
-    if url.get_backend_name() == "postgresql":
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise FieldError("db", "must be a SQLite file or a postgresql:// URL")
-    return _url(str(url.database))
-
-
-def _engine(url: URL) -> Engine:
-    if url.get_backend_name() == "sqlite":
-        return create_engine(url, connect_args={"timeout": BUSY_SECONDS, "isolation_level": None})
-    try:
-        return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5})
-    except ImportError:
-        raise FieldError("db", "PostgreSQL needs the `postgres` extra: pip install '.[postgres]'") from None

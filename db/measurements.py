@@ -1,4 +1,4 @@
-"""Results from devices, failures included. Rows are only ever added.
+"""Results from devices, failures included. Rows are never removed, and a withdrawn one is not read.
 
 Rows of a kernel or a chip that only a later release knows are kept, and not read.
 """
@@ -35,8 +35,11 @@ measurements = sa.Table(
     sa.Column("samples_us", sa.JSON, nullable=False),
     sa.Column("extra", sa.JSON, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("withdrawn", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Index(None, "soc", "problem", "kernel"),
 )
+COUNTS = ~measurements.c.withdrawn
+"""Every query for evidence needs this condition."""
 
 
 class Status(StrEnum):
@@ -115,8 +118,9 @@ def from_row(row: sa.Row[Any]) -> Measurement:
 
 def of_soc(connection: sa.Connection, soc: Soc, **equal: object) -> Iterator[Measurement]:
     """A chip's measurements, oldest first, narrowed by columns such as `kernel` and `status`."""
-    query = sa.select(measurements).filter_by(soc=soc.name, **equal).order_by(measurements.c.id)
-    return (from_row(row) for row in connection.execute(query) if row.kernel in KERNELS)
+    query = sa.select(measurements).where(COUNTS).filter_by(soc=soc.name, **equal)
+    rows = connection.execute(query.order_by(measurements.c.id))
+    return (from_row(row) for row in rows if row.kernel in KERNELS)
 
 
 def of_target(connection: sa.Connection, target: Target) -> list[Measurement]:
@@ -126,11 +130,11 @@ def of_target(connection: sa.Connection, target: Target) -> list[Measurement]:
 
 
 def measured_socs(connection: sa.Connection) -> list[Soc]:
-    query = sa.select(measurements.c.soc).distinct().order_by(measurements.c.soc)
+    query = sa.select(measurements.c.soc).where(COUNTS).distinct().order_by(measurements.c.soc)
     return [SOCS[name] for name in connection.scalars(query) if name in SOCS]
 
 
 def measured_problems(connection: sa.Connection, soc: Soc, kernel: Kernel) -> list[str]:
-    """Give the keys of the problems that the kernel has any result for."""
+    """Give the keys of the problems that the kernel has any result for, be it a withdrawn one."""
     query = sa.select(measurements.c.problem).distinct().filter_by(soc=soc.name, kernel=kernel.name)
     return sorted(connection.scalars(query))

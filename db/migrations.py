@@ -9,6 +9,7 @@ _ROOT = Path(__file__).resolve().parent.parent
 # A wheel carries the folder under another name, and has the real Alembic beside it.
 FOLDER = _ROOT / ("tilewright_migrations" if (_ROOT / "tilewright_migrations").is_dir() else "alembic")
 _MIGRATION_LOCK = 0x54494C45
+_FIRST_TABLE = "answer_clock"
 
 
 @cache
@@ -22,6 +23,16 @@ def current_revision(connection: Connection) -> str | None:
         return None
     revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
     return revision
+
+
+def is_another_programs(connection: Connection) -> bool:
+    """Say whether the `alembic_version` table is someone else's. Other programs number revisions too."""
+    tables = set(inspect(connection).get_table_names())
+    if "alembic_version" not in tables or _FIRST_TABLE in tables:
+        return False
+    revision = str(current_revision(connection))
+    could_be_newer = len(revision) == 4 and revision.isdigit() and revision > revisions()[-1]
+    return len(tables) > 1 or not could_be_newer
 
 
 def upgrade(connection: Connection, revision: str = "head") -> None:

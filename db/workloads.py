@@ -43,12 +43,12 @@ class WorkloadName:
     source: str = ""
 
     def __post_init__(self) -> None:
-        if not self.name.strip() or len(self.name) > MAX_NAME or not _is_printable(self.name):
+        if not self.name.strip() or len(self.name) > MAX_NAME or not is_printable(self.name):
             raise FieldError("name", f"must be from 1 to {MAX_NAME} printable characters")
 
 
-def _is_printable(name: str) -> bool:
-    """Python counts the full-width space of Chinese text among the unprintable characters."""
+def is_printable(name: str) -> bool:
+    """Say whether a name can be shown. Python counts the full-width space of Chinese text as unprintable."""
     return name.replace("\u3000", " ").isprintable()
 
 
