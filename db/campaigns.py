@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from db.schema import metadata
 from db.usage import Usage
-from db.workers import now
+from db.workers import alive_ids, now
 from search_spaces import Problem
 
 OPEN = ("queued", "running")
@@ -50,7 +50,7 @@ _SETTINGS = sa.select(*(column for column in campaigns.c if column.name not in (
 
 
 def add(connection: sa.Connection, entries: Sequence[tuple[Problem, Usage]], **settings: object) -> int:
-    """The entries are worked on in their order."""
+    """Store a campaign and give its id. The entries are worked on in their order."""
     insert = sa.insert(campaigns).values(**settings, created_at=now(connection), cancelled=False)
     campaign: int = connection.execute(insert.returning(campaigns.c.id)).scalar_one()
     rows = [
@@ -66,7 +66,7 @@ def get(connection: sa.Connection, campaign: int) -> sa.Row[Any] | None:
 
 
 def lock(connection: sa.Connection, campaign: int) -> sa.Row[Any]:
-    """Whoever changes a campaign and its problems in one transaction locks the campaign first."""
+    """Lock the campaign's row. Whoever changes it and its problems in one transaction does so first."""
     return connection.execute(_SETTINGS.where(campaigns.c.id == campaign).with_for_update()).one()
 
 
@@ -75,7 +75,7 @@ def newest(connection: sa.Connection, limit: int, offset: int) -> list[sa.Row[An
 
 
 def unfinished(connection: sa.Connection) -> list[sa.Row[Any]]:
-    """Oldest first. `unsent` says whether a problem still lacks a job."""
+    """Give those with open problems, oldest first. `unsent` says whether a problem still lacks a job."""
     is_open = sa.exists().where(problems.c.campaign == campaigns.c.id, problems.c.state.in_(OPEN))
     query = _SETTINGS.add_columns(is_open.where(problems.c.job.is_(None)).label("unsent"))
     return list(connection.execute(query.where(~campaigns.c.cancelled, is_open).order_by(campaigns.c.id)))
@@ -94,7 +94,7 @@ def skipped(connection: sa.Connection, campaign: int) -> list[dict[str, Any]]:
 
 
 def requeue(connection: sa.Connection, campaign: int, states: Sequence[str]) -> int:
-    """Takes those problems from their jobs and their workers, and says how many there were."""
+    """Take those problems from their jobs and their workers, and say how many there were."""
     update = sa.update(problems).where(problems.c.campaign == campaign, problems.c.state.in_(states))
     fresh = {"job": None, "worker": None, "attempts": 0, "reason": "", "finished_at": None}
     return connection.execute(update.values(state="queued", **fresh)).rowcount
@@ -105,8 +105,31 @@ def in_state(connection: sa.Connection, *states: str, **equal: object) -> list[s
     return list(connection.execute(query.order_by(*problems.primary_key)))
 
 
+def problem_keys(connection: sa.Connection, campaign: int) -> list[str]:
+    query = sa.select(problems.c.problem).filter_by(campaign=campaign).order_by(problems.c.position)
+    return list(connection.scalars(query))
+
+
+def that_lost_a_worker(connection: sa.Connection, campaign: int) -> list[sa.Row[Any]]:
+    """Give the problems that a worker was lost on, or that a worker which is gone still holds."""
+    orphaned = problems.c.state.in_(OPEN) & problems.c.worker.is_not(None)
+    orphaned &= problems.c.worker.not_in(alive_ids(connection))
+    query = sa.select(problems, orphaned.label("orphaned")).where(problems.c.campaign == campaign)
+    query = query.where(orphaned | problems.c.lost_worker.is_not(None))
+    return list(connection.execute(query.order_by(problems.c.position)))
+
+
+def taken_up(connection: sa.Connection, soc: str, l2: str) -> list[sa.Row[Any]]:
+    """Give the problems that campaigns will still tune or have left to the model, with their campaigns."""
+    waits = problems.c.state.in_(OPEN) & ~campaigns.c.cancelled
+    predicted = (problems.c.state == "done") & (campaigns.c.runner == "model")
+    query = sa.select(*problems.c["campaign", "problem", "state"], *campaigns.c["kernel", "asked_runner"])
+    query = query.join_from(problems, campaigns).where(campaigns.c.soc == soc, campaigns.c.l2 == l2)
+    return list(connection.execute(query.where(waits | predicted).order_by(problems.c.campaign)))
+
+
 def progress(connection: sa.Connection, ids: Sequence[int]) -> dict[int, sa.Row[Any]]:
-    """Counts of problems by campaign. `recent` are those that ended since it last started."""
+    """Count the problems by campaign. `recent` are those that ended since it last started."""
     count, state = sa.func.count().filter, problems.c.state
     query = sa.select(
         problems.c.campaign,

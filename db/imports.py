@@ -128,4 +128,4 @@ def sharing_rows(connection: sa.Connection, key: str) -> dict[int, int]:
         .where(import_rows.c.import_key == key, imports.c.key != key)
         .where(imports.c.key.not_in(forgotten_imports()))
     )
-    return {number: rows for number, rows in connection.execute(query.group_by(imports.c.id))}
+    return dict(connection.execute(query.group_by(imports.c.id)).all())

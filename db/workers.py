@@ -17,6 +17,7 @@ workers = sa.Table(
     sa.Column("device", sa.Integer),
     *(sa.Column(name, sa.Double, nullable=False) for name in ("heartbeat_at", "lost_at")),
     sa.Column("stopped", sa.Boolean, nullable=False),
+    sa.Column("kernels", sa.JSON, nullable=False, server_default="[]"),
 )
 
 
@@ -30,10 +31,16 @@ class Member:
     soc: str | None
     device: int | None
     toolchain: str
+    kernels: tuple[str, ...] = ()
+    """The users' kernels whose files it was given, and which it can therefore measure."""
+
+    @property
+    def pools(self) -> tuple[str, ...]:
+        return self.runner, *self.kernels
 
 
 def now(connection: sa.Connection) -> float:
-    """Seconds since the epoch by the database's clock, since the clocks of a fleet's hosts can differ."""
+    """Give the seconds since the epoch by the database's clock, since hosts' clocks can differ."""
     if connection.dialect.name == "sqlite":
         return time.time()
     return float(connection.exec_driver_sql("SELECT extract(epoch FROM clock_timestamp())").scalar_one())
@@ -49,9 +56,21 @@ def beat(connection: sa.Connection, member: Member, lost_after_s: float, *, stop
 def alive(connection: sa.Connection) -> list[Member]:
     query = sa.select(*(workers.c[name] for name in Member.__dataclass_fields__))
     rows = connection.execute(query.where(~workers.c.stopped, workers.c.lost_at > now(connection)))
-    return [Member(*row) for row in rows]
+    return [Member(**{**row, "kernels": tuple(row["kernels"])}) for row in rows.mappings()]
 
 
 def heard_since(connection: sa.Connection, moment: float) -> list[sa.Row[Any]]:
     query = sa.select(workers).where(workers.c.heartbeat_at > moment).order_by(workers.c.id)
     return list(connection.execute(query))
+
+
+def remove_gone(connection: sa.Connection, silent_s: float) -> int:
+    """Delete the stopped and lost workers that have been silent for so long, and say how many there were."""
+    moment = now(connection)
+    gone = workers.c.stopped | (workers.c.lost_at <= moment)
+    delete = sa.delete(workers).where(gone, workers.c.heartbeat_at <= moment - silent_s)
+    return connection.execute(delete).rowcount
+
+
+def alive_ids(connection: sa.Connection) -> list[str]:
+    return [member.id for member in alive(connection)]

@@ -20,6 +20,7 @@ def upgrade() -> None:
     )
     op.add_column("bank_rows", sa.Column("import_key", sa.Text))
     op.add_column("campaign_problems", sa.Column("lost_worker", sa.Text))
+    op.add_column("workers", sa.Column("kernels", sa.JSON, nullable=False, server_default="[]"))
     imports = op.create_table(
         "imports",
         sa.Column("id", sa.Integer, autoincrement=False),

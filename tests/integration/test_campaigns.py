@@ -144,7 +144,7 @@ def test_time_left_is_at_the_pace_so_far_and_within_the_wall_time():
     assert time_left_s(60, 0, 10, None) is None
     assert time_left_s(60, 3, 10, None) == 200
     assert time_left_s(60, 3, 10, 100) == 40
-    assert time_left_s(60, 3, 10, 30) == 0
+    assert time_left_s(60, 3, 10, 30) is None
 
 
 def test_demand_becomes_a_campaign_for_each_soc_kernel_and_policy(db):
@@ -167,7 +167,7 @@ def test_demand_becomes_a_campaign_for_each_soc_kernel_and_policy(db):
     done = CliRunner().invoke(
         build_app(), ["campaign", "start", "--from-demand", "--soc=910b4", "--db", db.name]
     )
-    assert done.stdout == "Campaign 4 is queued: 0 of 1 done on Ascend910B4.\n"
+    assert done.stdout == "Campaign 3 is queued: 0 of 1 done on Ascend910B4.\n"
 
 
 def test_too_many_problems_or_none_are_refused_and_nothing_is_stored(db):

@@ -48,13 +48,12 @@ def print_status(found: Sequence[CampaignStatus], workers: Sequence[WorkerStatus
 def waiting_text(item: CampaignStatus) -> str | None:
     if item.workers or item.state not in ("queued", "running"):
         return None
-    runner = f" --runner {item.runner}" if item.runner else ""
-    return f"Campaign {item.id} waits for a worker: run `tilewright worker --soc {item.soc}{runner}`."
+    return f"Campaign {item.id} waits for a worker: run `{item.worker_command}`."
 
 
 @contextmanager
 def live_progress() -> Iterator[Callable[[Sequence[CampaignStatus]], None]]:
-    """Gives a function that draws a bar on standard error for each campaign that has not ended."""
+    """Give a function that draws a bar on standard error for each campaign that has not ended."""
     with Live(console=console(stderr=True), transient=True, auto_refresh=False) as live:
 
         def show(found: Sequence[CampaignStatus]) -> None:

@@ -5,8 +5,7 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Row
-from sqlalchemy.exc import InternalError, OperationalError
+from sqlalchemy import Row, exc
 
 from db import Database, DatabaseError, campaigns, jobs, workers
 from db.answers import problem_of
@@ -38,7 +37,7 @@ class Attempt:
     _interrupted: bool = False
 
     def run(self) -> None:
-        """Raises an outage or a fault of this host, and another try then resumes the problem."""
+        """Tune the problem. An outage or a fault of this host is raised, and another try resumes it."""
         with self.db.write() as connection:
             campaign = campaigns.lock(connection, self.problem.campaign)
             number = jobs.take(connection, self.problem, self.worker)
@@ -64,8 +63,9 @@ class Attempt:
             self._end("failed", str(error) if plain else f"{type(error).__name__}: {error}")
 
     def _search(self, campaign: Row[Any]) -> None:
-        row, targets = self.problem, targets_of(campaign, self.problem)
-        runner, soc = self.runners.runner_for(campaign), targets[0].soc
+        row, runner = self.problem, self.runners.runner_for(campaign)
+        targets = targets_of(campaign, row)
+        soc = targets[0].soc
         if campaign.wall_time_s is not None and needs_device(runner, targets):
             self._deadline = campaign.started_at + campaign.wall_time_s
         outcome = tune_problem(
@@ -104,6 +104,6 @@ class Attempt:
 
 
 def is_outage(error: BaseException) -> bool:
-    """Whether the database is away, busy or full, and not refusing the statement itself."""
+    """Say whether the database is away, busy, full or read-only, and not refusing the statement itself."""
     cause = error.__cause__ if isinstance(error, DatabaseError) else error
-    return isinstance(cause, OperationalError | InternalError)
+    return isinstance(cause, exc.OperationalError | exc.InternalError | exc.TimeoutError)

@@ -4,20 +4,24 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from db import Database, campaigns, demand, usage
-from db.workloads import WorkloadName
+from sqlalchemy import Connection
+
+from db import Database, campaigns, changes, demand, jobs, usage, workers
+from db.workloads import MAX_NAME, WorkloadName, is_printable
 from search_spaces import L2, FieldError, InputError, Soc
 from search_spaces.registry import DEFAULT_FAMILY
+from tuner.campaigns.pools import members
 from tuner.campaigns.progress import CampaignStatus, find, status
 from tuner.runners.choice import parse_runner
-from tuner.workloads import MAX_UPLOAD_BYTES, Entry, Workload, plan
+from tuner.workloads import MAX_UPLOAD_BYTES, Entry, Plan, Workload, plan
 from tuner.workloads.naming import store_workload
 
 MAX_PROBLEMS = 20_000
 MAX_BUDGET = 100_000
 MAX_SEED = 2**31 - 1
 MAX_WALL_TIME_S = 365 * 24 * 3600
-MAX_NAME = 200
+_Scope = tuple[Soc, str, L2]
+"""What a campaign's problems share: the SoC, the kernel or family, and the L2 policy."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class CampaignOptions:
                 raise FieldError(name, f"must be from {least} to {most:,}")
         if self.wall_time_s is not None and not 0 < self.wall_time_s <= MAX_WALL_TIME_S:
             raise FieldError("wall_time_s", "must be over zero and at most a year")
-        if len(self.name) > MAX_NAME or not self.name.isprintable():
+        if len(self.name) > MAX_NAME or not is_printable(self.name):
             raise FieldError("name", f"must be at most {MAX_NAME} printable characters")
 
 
@@ -54,61 +58,103 @@ def start(
     db: Database,
     workload: Workload,
     soc: Soc,
-    kernel: str = DEFAULT_FAMILY,
+    kernel: str | None = None,
     l2: L2 = "cold",
     options: CampaignOptions = _DEFAULTS,
     stored_as: WorkloadName | None = None,
 ) -> int:
     """Queue the workload's problems, the most time at stake first, and give the campaign's id.
 
+    With no `kernel`, a problem that CATLASS refuses goes to another family.
     Without `stored_as`, their calls order the campaign and belong to no workload.
     """
     if (size := len(workload.entries)) > MAX_PROBLEMS:
         raise FieldError("problems", f"a campaign takes at most {MAX_PROBLEMS:,}, not {size:,}")
     planned = plan(workload, soc, kernel, l2)
-    skipped = [{"problem": item.name, "reason": item.reason} for item in planned.skipped]
-    if not planned.jobs:
-        first = "; {problem}: {reason}".format_map(skipped[0]) if skipped else ""
-        raise FieldError("problems", f"there is nothing to tune{first}")
-    entries = sorted((job.entry for job in planned.jobs), key=lambda entry: -_at_stake_us(entry, soc))
-    recording = options.replay and _recording(options.replay)
+    recording = _recording(options.replay)
     with db.write() as connection:
         if stored_as:
             store_workload(connection, soc, stored_as, workload)
-        return campaigns.add(
-            connection,
-            [(entry.problem, entry.usage) for entry in entries],
-            soc=soc.key,
-            kernel=kernel.strip().lower(),
-            l2=l2,
-            skipped=skipped,
-            asked_runner=options.runner or None,
-            recording=recording,
-            recording_name=options.replay and options.replay.name,
-            **{name: getattr(options, name) for name in ("name", "budget", "seed", "wall_time_s")},
-        )
+        return _add(connection, planned, (soc, kernel or "", l2), options, recording)
 
 
 def start_from_demand(
     db: Database, soc: Soc | None = None, options: CampaignOptions = _DEFAULTS
 ) -> list[int]:
-    """A campaign for each SoC, kernel and L2 policy that lookups asked for and that is not measured yet."""
-    groups: dict[tuple[Soc, str, L2], list[Entry]] = defaultdict(list)
-    with db.read() as connection:
-        wanted = demand.most_at_stake(connection, soc, MAX_PROBLEMS)
-        known = {chip: usage.of_soc(connection, chip) for chip in {item.soc for item in wanted}}
+    """Tune what lookups asked for and is not measured yet, and give the ids of the campaigns that do so.
+
+    Each SoC, kernel and L2 policy gets a campaign. A problem that an earlier campaign has in hand stays
+    with that one, so asking twice gives the same ids and starts nothing.
+    """
+    named, recording = replace(options, name=options.name or "demand"), _recording(options.replay)
+    ids = []
+    with db.write() as connection:
+        changes.lock(connection)  # Of two requests at once, the second has to see the first's campaigns.
+        for scope, entries in _demanded(connection, soc).items():
+            taken = _taken_up(connection, scope, options)
+            ids += [taken[entry.problem.key] for entry in entries if entry.problem.key in taken]
+            if rest := tuple(entry for entry in entries if entry.problem.key not in taken):
+                ids.append(_add(connection, plan(Workload(rest), *scope), scope, named, recording))
+    if not ids:
+        raise FieldError("from_demand", "no lookup has asked for a problem that is not measured yet")
+    return sorted(set(ids))
+
+
+def _add(
+    connection: Connection, planned: Plan, scope: _Scope, options: CampaignOptions, recording: bytes | None
+) -> int:
+    soc, kernel, l2 = scope
+    skipped = [{"problem": item.name, "reason": item.reason} for item in planned.skipped]
+    if not planned.jobs:
+        first = "; {problem}: {reason}".format_map(skipped[0]) if skipped else ""
+        raise FieldError("problems", f"there is nothing to tune{first}")
+    entries = sorted((job.entry for job in planned.jobs), key=lambda entry: -_at_stake_us(entry, soc))
+    return campaigns.add(
+        connection,
+        [(entry.problem, entry.usage) for entry in entries],
+        soc=soc.key,
+        kernel=kernel.strip().lower(),
+        l2=l2,
+        skipped=skipped,
+        asked_runner=_asked_runner(kernel, options),
+        recording=recording,
+        recording_name=options.replay and options.replay.name,
+        **{name: getattr(options, name) for name in ("name", "budget", "seed", "wall_time_s")},
+    )
+
+
+def _asked_runner(kernel: str, options: CampaignOptions) -> str | None:
+    return options.runner or None
+
+
+def _demanded(connection: Connection, soc: Soc | None) -> dict[_Scope, list[Entry]]:
+    wanted = demand.most_at_stake(connection, soc, MAX_PROBLEMS)
+    known = {chip: usage.of_soc(connection, chip) for chip in {item.soc for item in wanted}}
+    groups: dict[_Scope, list[Entry]] = defaultdict(list)
     for item in wanted:
         use = known[item.soc].get(item.problem.key, usage.Usage())
         entry = Entry(item.problem, replace(use, calls=max(use.calls, item.calls)))
         groups[item.soc, item.kernel, item.l2].append(entry)
-    if not groups:
-        raise FieldError("from_demand", "no lookup has asked for a problem that is not measured yet")
-    named = replace(options, name=options.name or "demand")
-    return [start(db, Workload(tuple(entries)), *key, named) for key, entries in groups.items()]
+    return groups
+
+
+def _taken_up(connection: Connection, scope: _Scope, options: CampaignOptions) -> dict[str, int]:
+    """Give, by problem key, the campaign that already does what a new one with these options would do."""
+    soc, kernel, l2 = scope
+    asked, alive = _asked_runner(kernel, options), workers.alive(connection)
+    can_measure = any(members(pool, soc.key, alive) for pool in ("npu", "replay"))
+    # A prediction leaves the demand standing, and the model would only make the same one again.
+    only_predicts = asked == "model" or (asked is None and not can_measure)
+    return {
+        row.problem: row.campaign
+        for row in campaigns.taken_up(connection, soc.key, l2)
+        if (row.kernel or DEFAULT_FAMILY) == kernel
+        and (only_predicts if row.state == "done" else asked in (None, row.asked_runner))
+    }
 
 
 def cancel(db: Database, campaign: int) -> CampaignStatus:
-    """Workers stop after the measurement in hand. All results are kept, and a finished campaign stays so."""
+    """Stop after the measurements in hand. All results are kept, and a finished campaign stays so."""
     with db.write() as connection:
         campaigns.lock(connection, find(connection, campaign).id)
         if campaigns.requeue(connection, campaign, campaigns.OPEN):
@@ -117,21 +163,27 @@ def cancel(db: Database, campaign: int) -> CampaignStatus:
 
 
 def resume(db: Database, campaign: int) -> CampaignStatus:
-    """Queue again what was cancelled, failed or ran out of time, with the whole wall time anew."""
+    """Queue again what was cancelled, failed or ran out of time, with the whole wall time anew.
+
+    Any other open problem that no live worker has in hand is sent again too.
+    """
     with db.write() as connection:
         row = campaigns.lock(connection, find(connection, campaign).id)
+        jobs.release_idle(connection, campaign)
         if campaigns.requeue(connection, campaign, ("failed", "late")) or row.cancelled:
             campaigns.change(connection, campaign, cancelled=False, started_at=None)
     return status(db, campaign)
 
 
 def _at_stake_us(entry: Entry, soc: Soc) -> float:
-    """The roofline stands in for a profiled time, since the model would keep `start` waiting."""
+    """Weigh a problem. The roofline stands in for a profiled time, as the model would slow `start`."""
     roofline_us = soc.floor_us(entry.problem)
     return entry.usage.calls * (entry.usage.observed_us or roofline_us)
 
 
-def _recording(path: Path) -> bytes:
+def _recording(path: Path | None) -> bytes | None:
+    if path is None:
+        return None
     from tuner.runners.replay import ReplayRunner
 
     if path.stat().st_size > MAX_UPLOAD_BYTES:

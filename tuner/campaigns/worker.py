@@ -8,25 +8,27 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from sqlalchemy import event
-from sqlalchemy.exc import DBAPIError
 
-from db import Database, DatabaseError, jobs, workers
+from db import Database, DatabaseError, jobs
 from db.campaigns import OPEN
 from db.workers import Member
 from search_spaces import SOCS, Soc
 from tuner.campaigns.attempt import HOST_FAULTS, Attempt, is_outage
 from tuner.campaigns.dispatch import dispatch
 from tuner.campaigns.heartbeat import Heartbeat, Periods
-from tuner.campaigns.queues import Queues, migrate, turns
+from tuner.campaigns.queues import Queues, queue_name, turns
+from tuner.campaigns.recovery import Recovery
 from tuner.campaigns.runners import Runners
 from tuner.runners import Runner
 
+CONNECTIONS = 3
+"""To PostgreSQL. The search, the heartbeat and DBOS share them."""
 _log = logging.getLogger(__name__)
 
 
@@ -38,20 +40,27 @@ def serve(
     *,
     device: int | None = None,
     on_ready: Callable[[Member], None] = lambda _: None,
+    command_runners: Mapping[str, Runner] | None = None,
 ) -> NoReturn:
-    """Works until SIGTERM or SIGINT, then closes the runner and ends the process. No `soc` serves any."""
+    """Work until SIGTERM or SIGINT, then close the runners and end the process.
+
+    No `soc` serves any. `command_runners` measure users' kernels, by the kernels' names.
+    """
     leaving = _leave_on_signal()
-    host = socket.gethostname()
+    host, by_kernel = socket.gethostname(), dict(command_runners or {})
     name = f"{host}-{os.getpid()}-{secrets.token_hex(2)}"
-    me = Member(name, host, runner.name, soc.name if soc else None, device, runner.toolchain)
-    migrate(db)
-    _limit_idle_transactions(db, periods.lost_after_s)
-    with closing(Queues(db, me.id, me.runner, periods.lost_after_s)) as queues:
+    me = Member(name, host, runner.name, soc and soc.name, device, runner.toolchain, tuple(by_kernel))
+    _limit_connections(db, periods.lost_after_s)
+    with closing(Queues(db, me.id)) as queues:
         with Heartbeat(db, me, periods) as heartbeat:
-            queues.listen([me.soc] if me.soc else SOCS)
+            chips = [me.soc] if me.soc else SOCS
+            queues.listen(queue_name(chip, pool) for chip in chips for pool in me.pools)
             on_ready(me)
-            code = _Worker(db, me, Runners(db, runner), queues, heartbeat, periods.heartbeat_s, leaving).run()
-        runner.close()
+            runners = Runners(db, runner)
+            recovery = Recovery(db, me.id, queues, heartbeat, periods)
+            code = _Worker(db, me, runners, queues, recovery, heartbeat, periods.heartbeat_s, leaving).run()
+        for each in (runner, *by_kernel.values()):
+            each.close()
         db.close()
         _log.info("stopped")
         # A job that was handed over stays open for a survivor. A normal exit would wait for its thread,
@@ -65,13 +74,15 @@ class _Worker:
     me: Member
     runners: Runners
     queues: Queues
+    recovery: Recovery
     heartbeat: Heartbeat
     period_s: float
     leaving: threading.Event
     tend_at: float = 0.0
+    idle: bool = True
 
     def run(self) -> int:
-        """Gives the exit code."""
+        """Work until told to leave, and give the exit code."""
         try:
             while not self.leaving.is_set():
                 self._step()
@@ -88,10 +99,11 @@ class _Worker:
         try:
             self._tend()
             turn = job, more = turns.get(timeout=min(self.period_s, 1))
+            self.idle = False
             more.set_result(self._work(job))
         except queue.Empty:
-            pass
-        except (DatabaseError, DBAPIError) as error:
+            self.idle = True
+        except DatabaseError as error:
             if not is_outage(error):
                 raise
             if turn is not None:
@@ -100,17 +112,16 @@ class _Worker:
             self.leaving.wait(5 * self.period_s)
 
     def _tend(self) -> None:
-        """Both chores judge who is alive, which takes a steady heartbeat of its own."""
+        """Recover and send jobs. Both depend on who is alive, which takes a steady heartbeat to judge."""
         if time.monotonic() < self.tend_at or not self.heartbeat.steady:
             return
-        for worker in self.queues.take_over(self._gone_among):
-            _log.info("queued again the job of %s, which is gone", worker)
+        self.recovery.run(idle=self.idle)
         if self.heartbeat.steady:
             dispatch(self.db, self.me, self.runners, self.queues)
         self.tend_at = time.monotonic() + self.period_s
 
     def _work(self, job: str) -> bool:
-        """Tries the job's next problem, and says whether the job may have more."""
+        """Try the job's next problem, and say whether the job may have more."""
         with self.db.read() as connection:
             problems = jobs.of_job(connection, job)
         if not problems:
@@ -122,19 +133,13 @@ class _Worker:
         Attempt(self.db, self.runners, self.me.id, problem, self.leaving).run()
         return True
 
-    def _gone_among(self, holders: set[str]) -> set[str]:
-        with self.db.read() as connection:
-            alive = {self.me.id, *(member.id for member in workers.alive(connection))}
-        # Asked last, because DBOS may have waited out a whole outage while it listed the holders.
-        return holders - alive if self.heartbeat.steady else set()
-
     def _wanted(self) -> set[str]:
         with self.db.read() as connection:
             return jobs.wanted(connection)
 
 
 def _leave_on_signal() -> threading.Event:
-    """The first signal asks the worker to leave after the measurement in hand, and a second ends it."""
+    """Let a first signal end the worker after the measurement in hand, and a second at once."""
     leaving = threading.Event()
     signals = (signal.SIGTERM, signal.SIGINT)
 
@@ -153,14 +158,13 @@ def _leave_on_signal() -> threading.Event:
     return leaving
 
 
-def _limit_idle_transactions(db: Database, limit_s: float) -> None:
-    """A worker that is paused inside a transaction would hold its locks against the whole fleet."""
+def _limit_connections(db: Database, idle_s: float) -> None:
+    """Hold few connections, and let the server end one that is paused with the fleet's locks in hand."""
     if db.is_sqlite:
         return
+    db.limit_connections(CONNECTIONS)
 
     @event.listens_for(db.engine, "connect")
     def limit(connection: Any, _: object) -> None:
-        connection.execute(f"SET idle_in_transaction_session_timeout = {round(limit_s * 1000)}")
+        connection.execute(f"SET idle_in_transaction_session_timeout = {round(idle_s * 1000)}")
         connection.commit()
-
-    db.engine.dispose()

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from db.workloads import is_printable
 from search_spaces import FieldError, InputError
 from search_spaces.values import parse_positive, shown
 from tilewright.cli import campaign_tables as tables
@@ -16,6 +17,7 @@ from tilewright.cli.problem_options import WorkloadFlags
 from tuner import campaigns
 from tuner.answers import open_database
 from tuner.campaigns import CampaignOptions, CampaignStatus
+from tuner.workloads import plan
 from tuner.workloads.naming import name_of_sources
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -78,6 +80,9 @@ def start(
             ids = campaigns.start_from_demand(database, soc, options)
         else:
             ids = [campaigns.start(database, workload, soc, target.kernel, policy, options, stored_as)]
+            planned = plan(workload, soc, target.kernel, policy)
+            for line in planned.notes:
+                note(f"Note: {line}.")
             for assumption in dict.fromkeys(text for entry in workload.entries for text in entry.assumed):
                 note(f"assumed: {assumption}")
         for campaign in ids:
@@ -117,6 +122,9 @@ def status(
             for title, listed in (("skipped", campaigns.skipped), ("predicted only", campaigns.unmeasured)):
                 for untuned in listed(database, campaign):
                     console().print(f"{title} {untuned.problem}: {untuned.reason}")
+            for lost in campaigns.lost_workers(database, campaign):
+                fate = "another worker took it over" if lost.taken_over else "it waits for another worker"
+                console().print(f"lost worker {lost.id} on {lost.problem}: {fate}")
 
 
 def cancel(campaign: Id, db: Db = DEFAULT_DB, as_json: Json = False) -> None:
@@ -142,7 +150,7 @@ def _report(item: CampaignStatus, as_json: bool) -> None:
 
 def _label(sources: list[str]) -> str:
     names = ", ".join(Path(source).name for source in sources)
-    return "".join(filter(str.isprintable, names))[:_LABEL_LENGTH]
+    return "".join(filter(is_printable, names))[:_LABEL_LENGTH]
 
 
 def _seconds(text: str) -> float:
