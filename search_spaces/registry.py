@@ -6,16 +6,22 @@ from functools import lru_cache
 from search_spaces.errors import FieldError
 from search_spaces.kernel import Kernel
 from search_spaces.kernels.ascendc.matmul import AscendcMatmul
+from search_spaces.kernels.cann.grouped import CannGrouped
 from search_spaces.kernels.cann.matmul import CannMatmul
 from search_spaces.kernels.cann.quant import CannQuant
+from search_spaces.kernels.catlass.aswt import BasicAswt, QuantAswt
 from search_spaces.kernels.catlass.basic import Basic
 from search_spaces.kernels.catlass.dynamic import Dynamic
 from search_spaces.kernels.catlass.grouped import Grouped
-from search_spaces.kernels.catlass.mx import Mx
+from search_spaces.kernels.catlass.mx import Mx, MxA8W4
 from search_spaces.kernels.catlass.optimized import Optimized
-from search_spaces.kernels.catlass.quant import Quant
+from search_spaces.kernels.catlass.quant import Quant, QuantBias
+from search_spaces.kernels.catlass.quant_splitk import QuantSplitK
+from search_spaces.kernels.catlass.single_core_splitk import SingleCoreSplitK
 from search_spaces.kernels.catlass.splitk import SplitK
 from search_spaces.kernels.catlass.streamk import StreamK
+from search_spaces.kernels.catlass.w4a8_msd import W4A8Msd
+from search_spaces.kernels.catlass.widening import W4A8, W8A16
 from search_spaces.kernels.pypto.matmul import PyptoMatmul
 from search_spaces.kernels.triton.matmul import TritonMatmul
 from search_spaces.values import shown
@@ -31,8 +37,18 @@ _BUILT_IN: tuple[Kernel, ...] = (
     StreamK(),
     Grouped(),
     Mx(),
+    SingleCoreSplitK(),
+    QuantSplitK(),
+    QuantBias(),
+    BasicAswt(),
+    QuantAswt(),
+    MxA8W4(),
+    W8A16(),
+    W4A8(),
+    W4A8Msd(),
     CannMatmul(),
     CannQuant(),
+    CannGrouped(),
     AscendcMatmul(),
     PyptoMatmul(),
     TritonMatmul(),

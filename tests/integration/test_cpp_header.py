@@ -35,6 +35,19 @@ TUNED = {
     ("catlass.quant", "910b2"): [Problem(8, 1000, 2000, dtype="int8", quant="per_token")],
     ("catlass.grouped", "910b3"): [Problem(64, 512, 256, groups=8, dtype="int8", quant="per_token")],
     ("catlass.mx", "950pr_9599"): [Problem(64, 512, 256, dtype="fp4", quant="mx", trans_a=True)],
+    ("catlass.single_core_splitk", "910b2"): [Problem(2048, 4096, 4000, dtype="bf16")],
+    ("catlass.quant_splitk", "910b3"): [Problem(128, 256, 8192, dtype="int8", quant="per_token")],
+    ("catlass.quant_bias", "910b3"): [Problem(8, 512, 512, dtype="int8", quant="per_channel", bias=True)],
+    ("catlass.basic_aswt", "950pr_9589"): [Problem(1024, 2368, 512)],
+    ("catlass.quant_aswt", "950pr_9589"): [Problem(16, 256, 512, dtype="int8", quant="per_token")],
+    ("catlass.mx_a8w4", "950pr_9589"): [
+        Problem(16, 256, 512, dtype="fp8", weight_dtype="fp4", quant="mx", trans_b=True)
+    ],
+    ("catlass.w8a16", "910b3"): [Problem(4, 256, 512, weight_dtype="int8")],
+    ("catlass.w4a8", "910b3"): [Problem(4, 256, 512, dtype="int8", weight_dtype="int4")],
+    ("catlass.w4a8_msd", "910b3"): [
+        Problem(96, 512, 256, dtype="int8", weight_dtype="int4", quant="per_token", groups=4, format_b="nz")
+    ],
     ("catlass.dynamic", "910b3"): [
         Problem(64, 128, 128, trans_a=True),
         Problem(16, 100, 30001),

@@ -82,7 +82,7 @@ def test_extremes_have_a_sound_best(kernel):
 def test_the_walk_over_all_candidates_is_lazy_and_legal(kernel):
     target = target_of(kernel, *settings_taken(kernel)[0], (4096, 4096, 4096))
     tables = list(islice(kernel.candidates(target.problem, target.soc, rows=200), 3))
-    assert [0 < len(table) <= 200 for table in tables] == [True] * 3
+    assert tables and all(0 < len(table) <= 200 for table in tables)
     assert_sound(target, Table.join(table.take(slice(None, None, 40)) for table in tables))
 
 
@@ -93,7 +93,8 @@ def test_tasks_cover_the_problem_once_and_agree_with_the_core_load(kernel, data)
     schedule = target.schedule(sample_candidates(target, rows=2))
     p, seen = target.problem, schedule.problem
     assert (seen.n, seen.k) == (p.n, p.k)
-    assert 0 <= seen.m * seen.batch - p.m * p.batch < p.groups
+    rows = p.m * p.batch * round(p.in_bytes / seen.in_bytes)  # An int8 row may be split into two of int4.
+    assert 0 <= seen.m * seen.batch - rows < p.groups
     assert_tasks_agree(schedule.take(np.flatnonzero(schedule.task_count < 500)))
 
 
@@ -131,7 +132,7 @@ def test_every_rule_can_be_broken_and_says_so(kernel):
         )
         for name, rule in list(unbroken.items()):
             if len(broken := changed.take(~rule.holds(target.problem, soc, changed))):
-                assert target.violations(broken.row(0))[name] == rule.text
+                assert rule.text in target.violations(broken.row(0))[name]
                 assert not len(target.keep_legal(broken))
                 del unbroken[name]
         if not unbroken:

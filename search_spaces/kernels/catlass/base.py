@@ -27,7 +27,10 @@ PADDING_EXAMPLE_SCHEDULERS = ("BlockScheduler", "BlockScheduler30", "BlockSchedu
 
 
 class CatlassKernel(Kernel):
-    """Its templates are named after it: `header_templates/NAME.h.j2` and `device_templates/NAME.cpp.j2`."""
+    """A kernel whose tiles are C++ template arguments.
+
+    Its templates are named after it: `header_templates/NAME.h.j2` and `device_templates/NAME.cpp.j2`.
+    """
 
     knobs: tuple[Knob, ...] = KNOBS
     moves: tuple[Move, ...] = (space.vary_depth, space.vary_order)
@@ -38,6 +41,10 @@ class CatlassKernel(Kernel):
     swizzle_type = "GemmIdentityBlockSwizzle"
     scheduler_names: tuple[str, ...] = ("BlockScheduler",)
     """What the example's source calls its swizzle."""
+    alias_headers: tuple[str, ...] = ("catlass/gemm/block/block_swizzle.hpp",)
+    """The CATLASS headers that declare its `type_aliases`."""
+    shared_header: str | None = None
+    """The NAME of its header template, where it shares one with other kernels."""
 
     def seeds(self, p: Problem, soc: Soc) -> Table:
         return space.output_tiles(p, soc)
@@ -47,15 +54,30 @@ class CatlassKernel(Kernel):
         return super().defaults(p, soc, given) | sides
 
     def native(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
-        l1, l0 = ([tiling[f"{level}_{axis}"] for axis in "mnk"] for level in ("l1", "l0"))
-        swizzle = f"{self.swizzle_type}<{tiling['swizzle_offset']}, {tiling['swizzle_direction']}>"
         lines = [
-            f"using L1TileShape = {self.shape_type(soc, l1)};",
-            f"using L0TileShape = {self.shape_type(soc, l0)};",
-            *(f"using {name} = Gemm::Block::{swizzle};" for name in self.scheduler_names),
+            *(f"using {name} = {value};" for name, value in self.type_aliases(soc, tiling).items()),
             f"constexpr uint32_t blockDim = {tiling['cores']};",
+            *self.more_native(p, soc, tiling),
+            *(f"// Beyond the example: {change}." for change in self.adaptations(p, soc)),
         ]
         return {"language": "cpp", "text": "\n".join(lines)}
+
+    def type_aliases(self, soc: Soc, tiling: Tiling) -> dict[str, str]:
+        """Give the C++ types that a tiling fixes at compile time, by the names that the example uses."""
+        l1, l0 = ([tiling[f"{level}_{axis}"] for axis in "mnk"] for level in ("l1", "l0"))
+        shapes = {"L1TileShape": self.shape_type(soc, l1), "L0TileShape": self.shape_type(soc, l0)}
+        return shapes | dict.fromkeys(self.scheduler_names, f"Gemm::Block::{self.scheduler_type(tiling)}")
+
+    def scheduler_type(self, tiling: Tiling) -> str:
+        return f"{self.swizzle_type}<{tiling['swizzle_offset']}, {tiling['swizzle_direction']}>"
+
+    def more_native(self, p: Problem, soc: Soc, tiling: Tiling) -> list[str]:
+        """Give further lines of C++ to paste, after the aliases and the block count."""
+        return []
+
+    def adaptations(self, p: Problem, soc: Soc) -> list[str]:
+        """Say what has to change in the example, beyond its types and tiles, before it runs this problem."""
+        return []
 
     def describe(self, tiling: Tiling) -> str:
         text = "{l1_m}x{l1_n}x{l1_k}/{l0_k} swizzle {swizzle_offset},{swizzle_direction} cores {cores}"
@@ -64,7 +86,7 @@ class CatlassKernel(Kernel):
         return text.format_map(tiling)
 
     def header_template(self) -> str | None:
-        path = f"header_templates/{self.name.partition('.')[2]}.h.j2"
+        path = f"header_templates/{self.shared_header or self.name.partition('.')[2]}.h.j2"
         return f"catlass/{path}" if files(__package__).joinpath(path).is_file() else None
 
     def device_template(self, p: Problem, soc: Soc) -> str:
@@ -87,7 +109,7 @@ def tla_shape(sides: list[int]) -> str:
 
 
 def example_tiling(p: Problem, soc: Soc, l1_m: int = 128, l1_n: int = 256) -> Tiling:
-    """The examples' tiling: 512 bytes of K in L1 and 128 in L0, on all cores."""
+    """Give the examples' tiling: 512 bytes of K in L1 and 128 in L0, on all cores."""
     return {
         "l1_m": l1_m,
         "l1_n": l1_n,
@@ -103,23 +125,31 @@ def example_tiling(p: Problem, soc: Soc, l1_m: int = 128, l1_n: int = 256) -> Ti
 
 
 def padding_example_tiling(p: Problem, soc: Soc) -> Tiling:
-    """Examples 06 and 42 turn the tile round when both operands are column-major."""
+    """Give the tiling of examples 06 and 42, which turn the tile round for two column-major operands."""
     return example_tiling(p, soc, 256, 128) if p.trans_a and p.trans_b else example_tiling(p, soc)
 
 
-def ascend950_example_tiling(p: Problem, soc: Soc) -> Tiling:
-    """Examples 43, 53 and 54 fill the larger L0C, and launch no core that would have no tile."""
-    tiles = ceil_div(p.m, 256) * ceil_div(p.n, 256) * p.batch
-    return example_tiling(p, soc, 256, 256) | {"cores": min(tiles, soc.cube_cores)}
+def ascend950_example_tiling(p: Problem, soc: Soc, l1_m: int = 256, l1_n: int = 256) -> Tiling:
+    """Give the tiling of Ascend 950's examples, which fill its larger L0C.
+
+    Their tile fills L1 too, so a bias needs half the depth. They launch no core that would have no tile,
+    except with groups, whose rows the host does not know.
+    """
+    tiling = example_tiling(p, soc, l1_m, l1_n)
+    if p.bias:
+        tiling["l1_k"] //= 2
+    if p.groups > 1:
+        return tiling | {"swizzle_direction": int(space.task_rows(p) < p.n)}
+    return tiling | {"cores": min(ceil_div(p.m, l1_m) * ceil_div(p.n, l1_n) * p.batch, soc.cube_cores)}
 
 
 def dequantise_slots_bytes(tiling: Tiling) -> int:
-    """Each cube writes its int32 tiles into two slots in turn."""
+    """Give the size of the two slots that each cube writes its int32 tiles into, in turn."""
     return 2 * tiling["cores"] * tiling["l1_m"] * tiling["l1_n"] * ACCUMULATOR_BYTES
 
 
 def tiled_schedule(p: Problem, t: Table, **columns: ArrayLike) -> Schedule:
-    """One L1 tile to a task, dealt round-robin in swizzle order."""
+    """Give a schedule with one L1 tile to a task, dealt round-robin in swizzle order."""
     common: dict[str, ArrayLike] = {
         "cores": t.cores,
         "task_m": t.l1_m,

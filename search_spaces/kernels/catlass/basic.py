@@ -37,11 +37,7 @@ class Basic(CatlassKernel):
         return None
 
     def stock(self, p: Problem, soc: Soc) -> Tiling:
-        if soc.arch == ARCH_A2:
-            return example_tiling(p, soc)
-        tiling = ascend950_example_tiling(p, soc)
-        # That tile fills L1, so a bias needs half the depth.
-        return tiling | {"l1_k": tiling["l1_k"] // (1 + p.bias)}
+        return example_tiling(p, soc) if soc.arch == ARCH_A2 else ascend950_example_tiling(p, soc)
 
     def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
         return tiled_schedule(p, t)

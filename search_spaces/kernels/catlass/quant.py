@@ -1,14 +1,15 @@
-"""`catlass.quant`: example 42. The cube writes int32 tiles, and the vector cores scale them."""
+"""`catlass.quant` (example 42) and `catlass.quant_bias`. The vector cores scale the cube's int32 tiles."""
 
-from typing import Any
+from collections.abc import Mapping
 
 from search_spaces.dtypes import FLOATS
 from search_spaces.kernel import Evidence
-from search_spaces.kernels.catlass import rules
+from search_spaces.kernels.catlass import limits, rules
 from search_spaces.kernels.catlass.base import (
     PADDING_EXAMPLE_SCHEDULERS,
     CatlassKernel,
     dequantise_slots_bytes,
+    example_tiling,
     padding_example_tiling,
     tiled_schedule,
     tla_shape,
@@ -20,19 +21,27 @@ from search_spaces.soc import ARCH_A2, Soc
 from search_spaces.table import Table, Tiling, round_up
 
 
-class Quant(CatlassKernel):
+class ScaledInt8(CatlassKernel):
+    """What the kernels for int8 with scales have in common. Per-channel scales have token scales of 1."""
+
+    types: Mapping[str, tuple[str, ...]] = {"int8": FLOATS}
+    features = frozenset({"quant", "format_a", "format_b"})
+
+    def limit(self, p: Problem, soc: Soc) -> str | None:
+        return limits.scales(p, "per_channel", "per_token") or limits.storage(p)
+
+    def shape_type(self, soc: Soc, sides: list[int]) -> str:
+        return tla_shape(sides)
+
+
+class Quant(ScaledInt8):
     name = "catlass.quant"
     summary = "int8 matmul with dequantisation (CATLASS example 42)"
     takes = "int8 with per-channel or per-token scales, to bf16, fp16 or fp32; ND or NZ operands"
     evidence = Evidence(rules="the compiler's verdicts", model="device timings of examples 12 and 44 on A2")
     archs = (ARCH_A2,)
-    types = {"int8": FLOATS}
-    features = frozenset({"quant", "format_a", "format_b"})
     rules = (*rules.BLOCK_RULES, rules.NO_SPLIT)
     scheduler_names = PADDING_EXAMPLE_SCHEDULERS
-
-    def limit(self, p: Problem, soc: Soc) -> str | None:
-        return None if p.quant in ("per_channel", "per_token") else "needs quant=per_channel or per_token"
 
     def stock(self, p: Problem, soc: Soc) -> Tiling:
         return padding_example_tiling(p, soc)
@@ -44,22 +53,47 @@ class Quant(CatlassKernel):
         )
 
     def workspace_bytes(self, p: Problem, soc: Soc, tiling: Tiling) -> int:
-        """Two int32 tiles for each core, and the padded operands in whole L1 tiles."""
+        """Count two int32 tiles for each core, and the padded operands in whole L1 tiles."""
         pad_a, pad_b = needs_padding(p)
         m, n, k = map(round_up, (p.m, p.n, p.k), (tiling["l1_m"], tiling["l1_n"], tiling["l1_k"]))
         return dequantise_slots_bytes(tiling) + pad_a * m * k + pad_b * k * n
 
-    def native(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
-        native = super().native(p, soc, tiling)
+    def more_native(self, p: Problem, soc: Soc, tiling: Tiling) -> list[str]:
         operands = {"A": (p.format_a, p.a_stride), "B": (p.format_b, p.b_stride)}
-        for operand, (layout, stride) in operands.items():
-            if layout == "nd" and stride >= STRIDE_LIMIT:
-                native["text"] += (
-                    f"\n// Warning: example 42 pads {operand}'s rows of 65,536 or more wrongly, "
-                    "and gives wrong numbers, unless you also replace its chunk:"
-                    f"\nconstexpr uint32_t computeLength{operand} = {padding_chunks(p, tiling)[operand]};"
-                )
-        return native
+        return [
+            f"// Warning: example 42 pads {operand}'s rows of 65,536 or more wrongly, "
+            "and gives wrong numbers, unless you also replace its chunk:\n"
+            f"constexpr uint32_t computeLength{operand} = {padding_chunks(p, tiling)[operand]};"
+            for operand, (layout, stride) in operands.items()
+            if layout == "nd" and stride >= STRIDE_LIMIT
+        ]
 
-    def shape_type(self, soc: Soc, sides: list[int]) -> str:
-        return tla_shape(sides)
+
+class QuantBias(ScaledInt8):
+    """CATLASS ships no such kernel for A2, but it has both parts. Static W8A8 needs it for its zero point."""
+
+    name = "catlass.quant_bias"
+    summary = "int8 matmul with a bias and dequantisation (CATLASS example 52's block, 42's epilogue)"
+    takes = "int8 with an int32 bias and per-channel or per-token scales, to bf16, fp16 or fp32; ND or NZ"
+    evidence = Evidence(
+        rules="read from the source's asserts", model="no timings of this kernel; CANN's operator on A2"
+    )
+    archs = (ARCH_A2,)
+    features = ScaledInt8.features | {"bias"}
+    rules = (*rules.BLOCK_RULES, rules.BIAS, rules.NO_SPLIT)
+    shared_header = "scaled"
+
+    def limit(self, p: Problem, soc: Soc) -> str | None:
+        return super().limit(p, soc) if p.bias else "needs a bias"
+
+    def stock(self, p: Problem, soc: Soc) -> Tiling:
+        return example_tiling(p, soc)
+
+    def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
+        return tiled_schedule(p, t, finish=Finish.DEQUANTISE)
+
+    def workspace_bytes(self, p: Problem, soc: Soc, tiling: Tiling) -> int:
+        return dequantise_slots_bytes(tiling)
+
+    def adaptations(self, p: Problem, soc: Soc) -> list[str]:
+        return ["in example 42, use the MmadPingpong block with an int32_t bias, and pass it the bias's tile"]

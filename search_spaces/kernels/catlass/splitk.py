@@ -1,6 +1,6 @@
 """`catlass.splitk`: example 09. Slices of K go to different cores, and the vector cores sum them."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from search_spaces.table import Ints, Table, Tiling, ceil_div
 
 
 def most_slices(p: Problem, soc: Soc, t: Table) -> Ints:
-    """Enough to fill two waves. With more tiles than cores, a few slices can still even out the last wave."""
+    """Give enough slices to fill two waves. With more tiles than cores, a few can even out the last wave."""
     tiles_m, tiles_n = space.tile_grid(p, t)
     tiles, cores = tiles_m * tiles_n, soc.cube_cores
     useful = np.maximum(np.minimum(2 * cores // tiles, cores), np.where(tiles < 4 * cores, 4, 1))
@@ -23,7 +23,7 @@ def most_slices(p: Problem, soc: Soc, t: Table) -> Ints:
 
 
 def with_ordinary_split(p: Problem, soc: Soc, t: Table) -> Table:
-    """The fewest slices that keep the cores about as busy as any split does."""
+    """Set the fewest slices that keep the cores about as busy as any split does."""
     slices = np.arange(1, max(soc.cube_cores, 4) + 1)
     waves = ceil_div(space.task_count(p, t)[:, None] * slices, soc.cube_cores)
     length = waves * (p.k / slices + 256) + np.where(slices > most_slices(p, soc, t)[:, None], np.inf, 0)
@@ -41,7 +41,7 @@ class SplitK(CatlassKernel):
     takes = "fp16, bf16, fp32; ND"
     evidence = Evidence(rules="the compiler's verdicts on the same block", model="no timings of this kernel")
     archs = (ARCH_A2,)
-    types = FLOAT_TYPES
+    types: Mapping[str, tuple[str, ...]] = FLOAT_TYPES
     rules = (*rules.BLOCK_RULES, rules.SPLIT)
     moves = (vary_split, space.vary_depth, space.vary_order)
     swizzle_type = "SplitkGemmIdentityBlockSwizzle"
@@ -65,11 +65,9 @@ class SplitK(CatlassKernel):
     def workspace_bytes(self, p: Problem, soc: Soc, tiling: Tiling) -> int:
         return ACCUMULATOR_BYTES * p.m * p.n * tiling["split_k"]
 
-    def native(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
-        native = super().native(p, soc, tiling)
+    def more_native(self, p: Problem, soc: Soc, tiling: Tiling) -> list[str]:
         # The example derives the factor itself, so the caller overwrites it and sizes the workspace.
-        native["text"] += (
-            f"\nconstexpr uint32_t splitkFactor = {tiling['split_k']};  // assign to Params::splitkFactor"
-            f"\nconstexpr size_t workspaceBytes = {self.workspace_bytes(p, soc, tiling)};"
-        )
-        return native
+        return [
+            f"constexpr uint32_t splitkFactor = {tiling['split_k']};  // assign to Params::splitkFactor",
+            f"constexpr size_t workspaceBytes = {self.workspace_bytes(p, soc, tiling)};",
+        ]

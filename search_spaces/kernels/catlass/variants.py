@@ -13,6 +13,10 @@ from search_spaces.soc import Soc
 from search_spaces.table import Table, Tiling
 
 _SIDES = ("l1_m", "l1_n", "l1_k", "l0_k")
+_SIDE_BITS = 48
+_SIX_SIDES = 1 << 62
+LONGEST_OF_SIX_SIDES = 255 * FRACTAL_ROWS
+"""The longest side that a key can hold, in a kernel whose L0 tile may be narrower than its L1 tile."""
 _SPLITS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24)
 
 
@@ -28,32 +32,42 @@ class Variant:
     l0_k: int
     swizzle_offset: int
     swizzle_direction: int
+    l0_sides: tuple[int, ...] = ()
+    """`l0_m` and `l0_n`, where they are not the L1 tile's."""
 
     @classmethod
     def of(cls, p: Problem, tiling: Tiling) -> "Variant":
-        knobs = (*_SIDES, "swizzle_offset", "swizzle_direction")
-        return cls(p.dtype, p.bias, *(tiling[name] for name in knobs))
+        m, n, k, l0_k = (tiling[side] for side in _SIDES)
+        swizzle = tiling["swizzle_offset"], tiling["swizzle_direction"]
+        l0_sides = tiling["l0_m"], tiling["l0_n"]
+        return cls(p.dtype, p.bias, m, n, k, l0_k, *swizzle, () if l0_sides == (m, n) else l0_sides)
 
     @property
     def key(self) -> int:
-        """The fields themselves, packed: a key never changes, and no two variants share one."""
+        """Pack the fields into a tiling key: a key never changes, and no two variants share one.
+
+        Four sides take 12 bits each. Six take 8 each, and set the key's highest bit.
+        """
+        sides = [*(getattr(self, side) for side in _SIDES), *self.l0_sides]
         key = NUMBERED.index(self.dtype) << 1 | self.bias
-        for side in _SIDES:
-            key = key << 12 | getattr(self, side) // FRACTAL_ROWS
-        return key << 9 | self.swizzle_offset << 1 | self.swizzle_direction
+        for side in sides:
+            key = key << _SIDE_BITS // len(sides) | side // FRACTAL_ROWS
+        key = key << 9 | self.swizzle_offset << 1 | self.swizzle_direction
+        return key | _SIX_SIDES if self.l0_sides else key
 
     @property
     def element_type(self) -> str:
-        """A tile that fits one type, or fits without a bias, can fail to compile for another."""
+        """Name the type and the bias: a tile that fits one of these can fail to compile for another."""
         return f"{self.dtype}_bias" if self.bias else self.dtype
 
     def serves(self, p: Problem) -> bool:
         return (self.dtype, self.bias) == (p.dtype, p.bias)
 
     def tiling(self, cores: int) -> Tiling:
+        l0_m, l0_n = self.l0_sides or (self.l1_m, self.l1_n)
         return {
             **{side: getattr(self, side) for side in _SIDES[:3]},
-            **{"l0_m": self.l1_m, "l0_n": self.l1_n, "l0_k": self.l0_k},
+            **{"l0_m": l0_m, "l0_n": l0_n, "l0_k": self.l0_k},
             **{"swizzle_offset": self.swizzle_offset, "swizzle_direction": self.swizzle_direction},
             **{"split_k": 1, "cores": cores},
         }
@@ -63,4 +77,4 @@ def launches(kernel: Kernel, p: Problem, soc: Soc, variants: Sequence[Variant]) 
     """Give the legal ways to launch the variants. Column `variant` says whose each is."""
     table = Table.of([v.tiling(soc.cube_cores) | {"variant": place} for place, v in enumerate(variants)])
     table = table.take(np.array([v.serves(p) for v in variants])).cross(split_k=_SPLITS)
-    return vary_cores(p, soc, kernel.keep_legal(p, soc, table))
+    return kernel.keep_legal(p, soc, vary_cores(p, soc, kernel.keep_legal(p, soc, table)))
