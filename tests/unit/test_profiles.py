@@ -99,12 +99,11 @@ def test_an_operators_tensors_give_its_problem(row, key):
 @pytest.mark.parametrize(
     ("row", "reason"),
     [
-        (operator("MatmulAllReduce", "8,32;32,16", "8,16"), "fused"),
+        (operator("FFN", "8,32;32,16;16,32", "8,32"), "fused"),
         (operator("MatMulV3", "8,32;33,16", "8,16"), "do not form"),
         (operator("MatMulV3", "-1,32;32,16", "-1,16"), "dynamic"),
         (operator("MatMulV3", "8,32;32,16", "8,16", "DOUBLE;DOUBLE"), "'DOUBLE' is not one of"),
-        (operator("GroupedMatmul", "8,32;2,32,16", "8,16", "FLOAT16;INT8"), "different types"),
-        (operator("GroupedMatmul", "64,32;64,16", "2,32,16"), "groups that split M"),
+        (operator("GroupedMatmul", "2,8,32;2,32,16", "2,8,16"), "groups that split"),
         (["MatMulV3", 10, *["N/A"] * 6], "not recorded"),
     ],
 )

@@ -8,6 +8,7 @@ from itertools import accumulate
 
 from db.usage import Usage
 from search_spaces import InputError, Problem
+from tuner.workloads.profiles.chip import ChipClues
 from tuner.workloads.workload import Entry, Skipped, Workload
 
 MAX_PROBLEMS = 100_000
@@ -15,6 +16,7 @@ MAX_CALLS = 10**15
 _EXACT_VALUES = 500
 _BIN_WIDTH = 0.001
 _NAMED_LAYERS = 4
+_NO_MATMUL = "attention and convolutions use the cube, but are no matmuls to tile"
 
 
 class Median:
@@ -46,6 +48,7 @@ class _Sum:
     op_types: set[str] = field(default_factory=set)
     assumed: dict[str, None] = field(default_factory=dict)
     layers: dict[str, None] = field(default_factory=dict)
+    is_part: bool = False
 
     def count(self, calls: int, time_us: float | None) -> None:
         self.calls += calls
@@ -64,6 +67,7 @@ class WorkloadBuilder:
         self._skipped: dict[tuple[str, str], _Sum] = {}
         self._profiled_us = 0.0
         self._notes: dict[str, None] = {}
+        self.chip_clues = ChipClues()
 
     def add(
         self,
@@ -73,10 +77,12 @@ class WorkloadBuilder:
         op_type: str = "",
         assumed: tuple[str, ...] = (),
         layer: str = "",
+        is_part: bool = False,
     ) -> None:
         total = self._problems.get(problem) or self._problems.setdefault(problem, self._new_sum())
         total.count(calls, time_us)
         total.assumed.update(dict.fromkeys(assumed))
+        total.is_part |= is_part
         if op_type:
             total.op_types.add(op_type)
         if layer and len(total.layers) < _NAMED_LAYERS:
@@ -86,6 +92,9 @@ class WorkloadBuilder:
         key = name, reason
         total = self._skipped.get(key) or self._skipped.setdefault(key, self._new_sum())
         total.count(calls, time_us)
+
+    def add_other_cube_work(self, name: str, time_us: float) -> None:
+        self.skip(name, _NO_MATMUL, time_us=time_us)
 
     def note(self, *notes: str) -> None:
         self._notes.update(dict.fromkeys(notes))
@@ -101,14 +110,22 @@ class WorkloadBuilder:
                 tuple(total.assumed),
                 total.total_us,
                 tuple(total.layers),
+                total.is_part,
             )
             for problem, total in self._problems.items()
         )
-        skipped = tuple(
+        listed = tuple(
             Skipped(name, total.calls, reason, total.total_us)
             for (name, reason), total in self._skipped.items()
         )
-        return Workload(entries, skipped, self._profiled_us or None, tuple(self._notes))
+        return Workload(
+            entries,
+            tuple(item for item in listed if item.reason != _NO_MATMUL),
+            self._profiled_us or None,
+            tuple(self._notes),
+            tuple(item for item in listed if item.reason == _NO_MATMUL),
+            self.chip_clues.chip(),
+        )
 
     def _new_sum(self) -> _Sum:
         if len(self._problems) + len(self._skipped) >= MAX_PROBLEMS:

@@ -13,6 +13,7 @@ from tuner.workloads.model_layers import Kind, Layer, step_layers
 from tuner.workloads.workload import WorkloadOptions
 
 MAX_TOKEN_COUNTS = 4096
+QUANT_SCHEMES = ("none", "w8a8", "w8a8_dynamic")
 _SCHEMES = {
     "none": "none",
     **dict.fromkeys(("w8a8", "w8a8_static", "per_channel"), "w8a8"),
@@ -24,7 +25,7 @@ _KNOWN_TYPES = {
 }
 
 
-def read_model(path: Path, name: str, options: WorkloadOptions, builder: WorkloadBuilder) -> None:
+def read_model(path: Path, name: str, options: WorkloadOptions, builder: WorkloadBuilder) -> set[str]:
     """One step at each of the token counts."""
     _check(options)
     scheme = parse_choice("quant", options.fields.get("quant") or "none", _SCHEMES)
@@ -43,6 +44,7 @@ def read_model(path: Path, name: str, options: WorkloadOptions, builder: Workloa
                 builder.add(problem, layer.calls, assumed=assumed, layer=layer.name)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
+    return {"tp", "tokens", "dtype", "quant", "active_groups"}
 
 
 def _check(options: WorkloadOptions) -> None:

@@ -36,8 +36,8 @@ def plan(workload: Workload, soc: Soc, kernel: str | None = None, l2: L2 = "cold
         except Refused as refusal:
             name = problem_text(entry.problem)
             skipped.append(Skipped(name, entry.usage.calls, refusal.reason, entry.total_us, entry.problem))
-    notes = (*workload.notes, *([] if kernel else _other_families(jobs)))
-    return Plan(tuple(jobs), tuple(skipped), notes)
+    notes = (*workload.notes, workload.chip.doubt(soc), *([] if kernel else _other_families(jobs)))
+    return Plan(tuple(jobs), tuple(skipped), tuple(filter(None, notes)))
 
 
 def planned_targets(soc: Soc, kernel: str | None, problem: Problem, l2: L2 = "cold") -> list[Target]:

@@ -1,16 +1,16 @@
 """`tilewright problems`."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
 from search_spaces import Soc, get_soc
-from search_spaces.registry import DEFAULT_FAMILY
 from search_spaces.wording import counted, problem_text, time_text
 from tilewright.cli.options import DEFAULT_DB, Db, Json, MaxCores, Sources, grouped
 from tilewright.cli.output import emit, print_records, say
 from tilewright.cli.problem_options import WorkloadFlags
-from tuner.workloads import Entry, Skipped, Workload, plan
+from tuner.workloads import Entry, Plan, Skipped, Workload, plan
 from tuner.workloads.bank_shares import entry_reach, time_shares
 
 _TYPICAL_SOC = "Ascend910B3"
@@ -27,7 +27,7 @@ def problems(
     soc: Annotated[
         str | None, typer.Option(help="Judge for this chip, and list what no kernel takes.")
     ] = None,
-    kernel: Annotated[str, typer.Option(help="With --soc: a kernel or a family.")] = DEFAULT_FAMILY,
+    kernel: Annotated[str | None, typer.Option(help="With --soc: a kernel or a family.")] = None,
     max_cores: MaxCores = None,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
@@ -35,19 +35,27 @@ def problems(
     """Show the problems in a workload, and which of them a CANN knowledge bank can reach."""
     chip = get_soc(soc or _TYPICAL_SOC, max_cores)
     workload = flags.read(sources)
-    skipped = plan(workload, chip, kernel).skipped if soc else workload.skipped
+    if not soc and workload.chip.doubt(chip) and workload.chip.socs:
+        chip = workload.chip.socs[0].limited(max_cores)
+    planned = plan(workload, chip, kernel) if soc else Plan((), workload.skipped, workload.notes)
     if as_json:
         for entry in workload.entries:
             emit(_record(entry, workload, chip))
     else:
         _print_entries(workload, chip)
-    for item in skipped:
+    for item in (*planned.skipped, *workload.other_cube_work):
         say(_skipped_text(item, workload), stderr=as_json)
+    for line in planned.notes:
+        say(f"Note: {line}.", stderr=True)
     if shares := time_shares(workload, chip):
         parts = ", ".join(f"{verdict} {share:.1%}" for verdict, share in shares.items())
-        say(f"Share of the profile's time by bank reach: {parts}. The rest is not matmul.", stderr=as_json)
+        say(f"Share of the profile's time by bank reach: {parts}.{_rest(shares.values())}", stderr=as_json)
     if not soc and not as_json:
         say(f"Bank reach was judged for {chip.name}; --soc names another chip.")
+
+
+def _rest(shares: Iterable[float]) -> str:
+    return " The rest is not matmul." if sum(shares) < 0.9995 else ""
 
 
 def _record(entry: Entry, workload: Workload, soc: Soc) -> dict[str, object]:

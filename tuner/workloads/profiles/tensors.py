@@ -32,6 +32,15 @@ class Tensor:
         return math.prod(self.dims[: -4 if self._is_fractal else -2])
 
     @property
+    def rows(self) -> int:
+        """Count the rows of an ND tensor over all of its leading dimensions."""
+        return math.prod(self.dims[:-1])
+
+    @property
+    def flat(self) -> "Tensor":
+        return self if self._is_fractal else Tensor((self.rows, self.dims[-1]), self.dtype, self.format)
+
+    @property
     def sides(self) -> tuple[range, range]:
         """The rows and the columns that it may have. NZ storage rounds both up to whole fractals."""
         if self._is_fractal:
