@@ -1,11 +1,24 @@
-"""The public timings in `../shared`, which the model is fitted and judged on."""
+"""The public timings in `../shared`, which the model is fitted and judged on.
 
+A row with a `doubt` stays out. A timing of unknown L2 policy is taken as cold.
+"""
+
+import csv
+import re
 import sys
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from search_spaces.values import parse_positive
+from search_spaces import KERNELS, Problem, Target, Tiling, get_kernel, get_soc
+from search_spaces.target import parse_l2
 from tuner.cost_model.fitting import Sample
-from tuner.formats.measurement_csv import open_measurement_csv, row_target
+
+Cells = dict[str, str]
+SOC_950 = "Ascend950PR_9589"
+"""The part that is assumed where a source names none."""
+_TILED = ("cann_matmul", "catlass", "cann_templates", "triton", "catlass_examples", "ascend950_mx")
+_STAND_IN_WEIGHT = 0.5
 
 
 def shared_folder() -> Path:
@@ -15,19 +28,69 @@ def shared_folder() -> Path:
     return folder
 
 
+def read_rows(path: Path) -> list[Cells]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return [row for row in csv.DictReader(file) if not row.get("doubt")]
+
+
+def target_of(row: Cells, kernel: str) -> Target:
+    return Target(get_soc(row["soc"]), get_kernel(kernel), Problem.parse(row), parse_l2(row["l2"] or "cold"))
+
+
+def _sample(row: Cells, target: Target, tiling: Tiling) -> Sample:
+    vendor_us = float(row["vendor_us"]) if row.get("vendor_us") else None
+    return Sample(target, tiling, float(row["time_us"]), vendor_us, row["origin"])
+
+
 def read_samples(path: Path, origin: str = "") -> list[Sample]:
-    """The rows whose origin starts so."""
+    """Read the rows whose origin starts so, and that one of our kernels takes."""
     samples = []
-    for row in open_measurement_csv(path):
-        if row["origin"].startswith(origin):
-            target = row_target(row)
-            tiling = target.kernel.parse_tiling(target.problem, target.soc, row)
-            vendor_us = parse_positive("vendor_us", row["vendor_us"]) if row.get("vendor_us") else None
-            samples.append(Sample(target, tiling, parse_positive("time_us", row["time_us"]), vendor_us))
+    for row in read_rows(path):
+        if row["origin"].startswith(origin) and row["kernel"] in KERNELS:
+            t = target_of(row, row["kernel"])
+            if not t.kernel.unsupported(t.problem, t.soc):
+                samples.append(_sample(row, t, t.kernel.parse_tiling(t.problem, t.soc, row)))
     return samples
 
 
+def default_samples(shared: Path) -> list[Sample]:
+    """Read the timings of MatMulV3's own choice, each with the tiling that it is expected to choose."""
+    samples = []
+    for name in ("vendor_default", "operator_default"):
+        for row in read_rows(shared / "measurements" / f"{name}.csv"):
+            if row.get("lookup_kernel", "cann.matmul") == "cann.matmul":
+                t = target_of(row, "cann.matmul")
+                if tiling := t.kernel.estimated_stock(t.problem, t.soc).tiling:
+                    samples.append(replace(_sample(row, t, tiling), origin=f"{row['origin']} default"))
+    return samples
+
+
+def ascend950_samples(shared: Path) -> Iterator[Sample]:
+    """Read the Ascend 950 timings that name no kernel of ours, as the kernel that describes them best."""
+    for row in read_rows(shared / "measurements" / "other_kernels.csv"):
+        if row["origin"] == "catlass-aswt":
+            kernel = "catlass.basic_aswt" if row["kernel"].endswith(":aswt") else "catlass.basic"
+            yield from _described(row | {"dtype": "fp16", "out_dtype": "fp32"}, kernel, stand_in=False)
+        elif row["soc"] == "950PR" and re.search(r"scenario|case8", row["kernel"]):
+            yield from _described(row | {"l1_k": "256", "trans_b": "1"}, "catlass.basic")
+    for row in read_rows(shared / "measurements" / "ascend950_mx.csv"):
+        if row["baseM"] and row["kernel"] != "ascendc.matmul":
+            depth = int(row["baseK"]) * int(row["stepKa"])
+            tile = {"l1_m": row["baseM"], "l1_n": row["baseN"], "l1_k": str(depth), "l0_k": row["baseK"]}
+            yield from _described(row | tile, "catlass.mx")
+        elif row["l1_m"]:
+            yield from _described(row, "catlass.mx")
+
+
+def _described(row: Cells, kernel: str, *, stand_in: bool = True) -> Iterator[Sample]:
+    if kernel in KERNELS:
+        t = target_of(row | {"soc": SOC_950, "l2": "cold"}, kernel)
+        sample = _sample(row, t, t.kernel.parse_tiling(t.problem, t.soc, row))
+        yield replace(sample, stand_in=stand_in, weight=_STAND_IN_WEIGHT if stand_in else 1)
+
+
 def all_samples(shared: Path) -> list[Sample]:
-    return [
-        s for name in ("cann_matmul.csv", "catlass.csv") for s in read_samples(shared / "measurements" / name)
-    ]
+    """Read all that the shipped model is fitted on."""
+    tiled = [s for name in _TILED for s in read_samples(shared / "measurements" / f"{name}.csv")]
+    defaults = [s for s in default_samples(shared) if s.target.soc.name == "Ascend910B3"]
+    return [*tiled, *defaults, *ascend950_samples(shared)]

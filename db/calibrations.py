@@ -1,5 +1,7 @@
 """Model parameters fitted to a user's own measurements, by chip and by the form of the model."""
 
+from collections.abc import Mapping
+
 import sqlalchemy as sa
 
 from db.schema import metadata, upsert
@@ -11,27 +13,35 @@ calibrations = sa.Table(
     sa.Column("form", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("parameters", sa.JSON, nullable=False),
 )
-_ROWS = "fitted_rows"
+_ROWS, _SPREADS = "fitted_rows", "spreads"
 
 
 def save(
-    connection: sa.Connection, soc: str, form: int, parameters: dict[str, float], fitted_rows: int = 0
+    connection: sa.Connection,
+    soc: str,
+    form: int,
+    parameters: dict[str, float],
+    fitted_rows: int = 0,
+    spreads: Mapping[str, float] | None = None,
 ) -> None:
-    """`fitted_rows` is how many good measurements the chip had. They stay its oldest, as none is removed."""
-    stored = {"parameters": parameters | {_ROWS: fitted_rows}}
+    """Store a fit. `fitted_rows` counts the chip's good measurements then, and `spreads` is by kernel."""
+    stored = {"parameters": {**parameters, _ROWS: fitted_rows, _SPREADS: dict(spreads or {})}}
     insert = upsert(connection, calibrations).values(soc=soc, form=form, **stored)
     connection.execute(insert.on_conflict_do_update(index_elements=["soc", "form"], set_=stored))
 
 
 def fitted_rows(connection: sa.Connection, soc: str, form: int) -> int:
-    """0 where no fit is stored."""
+    """Give how many measurements the stored fit saw, or 0 where there is none."""
     stored = connection.scalar(sa.select(calibrations.c.parameters).filter_by(soc=soc, form=form))
     return int(stored.get(_ROWS, 0)) if stored else 0
 
 
-def of_form(connection: sa.Connection, form: int) -> dict[str, dict[str, float]]:
-    """The parameters, by chip name."""
+def of_form(connection: sa.Connection, form: int) -> dict[str, tuple[dict[str, float], dict[str, float]]]:
+    """Give the parameters and the spreads, by chip name."""
     return {
-        row.soc: {name: value for name, value in row.parameters.items() if name != _ROWS}
+        row.soc: (
+            {name: value for name, value in row.parameters.items() if name not in (_ROWS, _SPREADS)},
+            row.parameters.get(_SPREADS, {}),
+        )
         for row in connection.execute(sa.select(calibrations).filter_by(form=form))
     }

@@ -1,117 +1,121 @@
-"""The work that falls to each core under the real block order, at a cost that no problem size raises."""
+"""The work that falls to each core under the real block order, at a cost that no problem size raises.
+
+The cost model compiles these functions, so all but `core_load` keep to the Python that numba takes.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from search_spaces.block_order import core_of_tile, strip_tile
-from search_spaces.schedule import Order, Schedule, Split
-from search_spaces.table import Floats, Ints, ceil_div, ragged_range
+from search_spaces.block_order import strip_tile, tail_pieces, tile_core
+from search_spaces.problem import Problem
+from search_spaces.schedule import Order, Schedule, ScheduleRow, Split
+from search_spaces.table import Floats
 
 KINDS = 4
-"""A task is full (0), in the last tile row (1), in the last tile column (2) or in both (3)."""
+"""A task is full (0), in the last tile row (1), in the last tile column (2) or in both (3).
+
+The pieces of such tiles under `Split.TAIL` are kinds 4 to 7.
+"""
 EXACT_EDGE_TILES = 960
 """Up to this many tiles of an edge are placed one by one. Those of a longer edge stand for the rest."""
-_GRIDS_AT_ONCE = 128
-"""Bounds the memory that long edges take."""
+
+PER_TASK, PER_K, BUSY, _PASS_PER_TASK, _PASS_PER_K, LOAD_ROWS = range(6)
+"""The rows of the sheet that `add_up_cores` works on. The first two are by kind, and the rest by core."""
 
 
 @dataclass(frozen=True)
 class CoreLoad:
-    """By candidate, core and kind of task: how many tasks, and the sum of their K."""
+    """By candidate, core and kind of tile: how many tasks, and the sum of their K."""
 
     tasks: Floats
     depth: Floats
 
 
 def core_load(s: Schedule) -> CoreLoad:
-    per_core = s.split == Split.PER_CORE
-    tasks = _one_pass(s, np.where(per_core, 1, s.cores), int(s.cores.max()))
-    if s.problem.batch > 1 or s.split_k.max() > 1:
-        load = _repeat_passes(s, tasks, np.where(per_core, 1, s.tiles % s.cores))
-    else:
-        load = CoreLoad(tasks, tasks * s.problem.k)
-    if (streamed := np.flatnonzero(s.split == Split.STREAM)).size:
-        _stream_last_wave(s.take(streamed), streamed, load)
-    return load
+    """Count each core's tasks, by giving a cost of 1 to one kind at a time."""
+    cores = int(s.cores.max(initial=1))
+    load = np.zeros((2, len(s), cores, KINDS))
+    for cost, index, kind in np.ndindex(2, len(s), KINDS):
+        sheet = np.zeros((LOAD_ROWS, max(cores, 2 * KINDS)))
+        sheet[cost, [kind, KINDS + kind]] = 1
+        add_up_cores(s.problem, s.row(index), sheet)
+        load[cost, index, :, kind] = sheet[BUSY, :cores]
+    return CoreLoad(load[PER_TASK], load[PER_K])
 
 
-def _one_pass(s: Schedule, cores: Ints, width: int) -> Floats:
-    """Tasks by kind for one batch and one slice. Every order deals equal counts, so only edges are placed."""
-    grid = np.stack([s.tiles_m, s.tiles_n, s.order, s.window_m, s.window_n, cores])
-    # Candidates that differ only in depth share a grid.
-    order = np.lexsort(grid)
-    fresh = np.diff(grid[:, order], prepend=0).any(axis=0)
-    blocks = np.array_split(grid[:, order[fresh]], ceil_div(int(fresh.sum()), _GRIDS_AT_ONCE), axis=1)
-    placed = np.concatenate([_place_edges(block, width) for block in blocks])
-    by_candidate: Floats = placed[(np.cumsum(fresh) - 1)[np.argsort(order)]]
-    return by_candidate
+def add_up_cores(p: Problem, s: ScheduleRow, sheet: Floats) -> None:
+    """Fill the sheet's `BUSY` row, given what each kind of task costs once and for each element of its K."""
+    tiles_m, tiles_n = -(-p.m // s.task_m), -(-p.n // s.task_n)
+    tiles, passes = tiles_m * tiles_n, s.split_k * p.batch
+    cores, shift = (1, 1) if s.split == Split.PER_CORE else (s.cores, tiles % s.cores)
+    _one_pass(s, tiles_m, tiles_n, cores, sheet)
+    for core in range(s.cores):
+        sheet[BUSY, core] = 0.0
+    # Each batch or slice repeats the pass `shift` cores further on, which recurs after `s.cores` passes.
+    units = -(-p.k // s.split_unit)
+    for number in range(min(passes, s.cores)):
+        repeats = _dealt(passes, s.cores, number)
+        depth = repeats * p.k
+        if s.split_k > 1:
+            own = repeats * (units // s.split_k) + _dealt(units % s.split_k, s.cores, number)
+            is_last = number == (s.split_k - 1) % s.cores
+            depth = own * s.split_unit - is_last * (units * s.split_unit - p.k)
+        first = number * shift % s.cores
+        for core in range(min(cores, tiles)):
+            landing = first + core - s.cores * (first + core >= s.cores)
+            sheet[BUSY, landing] += repeats * sheet[_PASS_PER_TASK, core] + depth * sheet[_PASS_PER_K, core]
+    if s.split == Split.STREAM or s.split == Split.TAIL:
+        _share_last_wave(p, s, tiles_m, tiles_n, sheet)
 
 
-def _place_edges(grid: Ints, width: int) -> Floats:
-    tiles_m, tiles_n, cores = grid[0], grid[1], grid[-1]
-    lengths = np.column_stack([tiles_n - 1, tiles_m - 1, np.ones_like(cores)]).ravel()
-    placed = np.minimum(lengths, EXACT_EDGE_TILES)
-    edge, position = ragged_range(placed)
-    owner, kind = edge // 3, edge % 3 + 1
-    tile_grid = grid[:, owner]
-    row, column = (
-        np.where(kind & 1, tile_grid[0] - 1, position),
-        np.where(kind & 2, tile_grid[1] - 1, position),
-    )
-    cell = (owner * width + core_of_tile(row, column, tile_grid)) * KINDS + kind
-    weight = (lengths / np.maximum(placed, 1))[edge]
-    tasks = np.bincount(cell, weight, len(cores) * width * KINDS).astype(np.float64).reshape(-1, width, KINDS)
-    tasks[:, :, 0] = _dealt(tiles_m * tiles_n, cores, width) - tasks.sum(axis=2)
-    return tasks
+def _dealt(count: int, cores: int, core: int) -> int:
+    """Give how many of `count` things a core gets in a round-robin."""
+    return (count - core + cores - 1) // cores
 
 
-def _dealt(count: Ints, cores: Ints, width: int) -> Ints:
-    """How many of `count` things each core gets in a round-robin."""
-    core = np.arange(width)
-    return ceil_div(count[:, None] - core, cores[:, None]) * (core < cores[:, None])
+def _one_pass(s: ScheduleRow, tiles_m: int, tiles_n: int, cores: int, sheet: Floats) -> None:
+    """Add up one batch and one slice. Every order deals equal counts, so only edge tiles are placed."""
+    waves, extra = tiles_m * tiles_n // cores, tiles_m * tiles_n % cores
+    for core in range(cores):
+        sheet[_PASS_PER_TASK, core] = (waves + (core < extra)) * sheet[PER_TASK, 0]
+        sheet[_PASS_PER_K, core] = (waves + (core < extra)) * sheet[PER_K, 0]
+    for kind in range(1, KINDS):
+        per_task, per_k = sheet[PER_TASK, kind] - sheet[PER_TASK, 0], sheet[PER_K, kind] - sheet[PER_K, 0]
+        if per_task == 0 and per_k == 0:
+            continue
+        length = tiles_n - 1 if kind == 1 else tiles_m - 1 if kind == 2 else 1
+        placed = min(length, EXACT_EDGE_TILES)
+        for place in range(placed):
+            row, column = tiles_m - 1 if kind & 1 else place, tiles_n - 1 if kind & 2 else place
+            core = tile_core(row, column, tiles_m, tiles_n, s.order, s.window_m, s.window_n, cores)
+            sheet[_PASS_PER_TASK, core] += per_task * (length / placed)
+            sheet[_PASS_PER_K, core] += per_k * (length / placed)
 
 
-def _repeat_passes(s: Schedule, tasks: Floats, shift: Ints) -> CoreLoad:
-    """Each batch or slice repeats the pass `shift` cores further on, which recurs after `cores` passes."""
-    rows, width, _ = tasks.shape
-    core, cores = np.arange(width), s.cores[:, None]
-    passes = _dealt(s.split_k * s.problem.batch, s.cores, width)
-    units = ceil_div(s.problem.k, s.split_unit)
-    pass_units = passes * (units // s.split_k)[:, None] + _dealt(units % s.split_k, s.cores, width)
-    ends = np.where(s.split_k[:, None] > 1, core == (s.split_k[:, None] - 1) % cores, passes)
-    depth = pass_units * s.split_unit[:, None] - ends * (units * s.split_unit - s.problem.k)[:, None]
-
-    start = np.arange(rows)[:, None] * width
-    landing = (start + core * shift[:, None] % cores).ravel()
-    apart = core[:, None] - core
-    distance = start[:, :, None] + np.where(apart < 0, apart + cores[:, :, None], apart).clip(0)
-    used = (core < cores)[:, :, None]
-    return CoreLoad(
-        *(
-            np.bincount(landing, each.ravel(), rows * width)[distance] @ tasks * used
-            for each in (passes, depth)
-        )
-    )
-
-
-def _stream_last_wave(s: Schedule, rows: Ints, load: CoreLoad) -> None:
-    """Replace the whole tiles of the last wave by equal shares of their K steps. A share can span two."""
-    core, k = np.arange(load.tasks.shape[1]), s.problem.k
-    cut, unit, by_n = (s.tiles % s.cores)[:, None], s.split_unit[:, None], s.order[:, None] == Order.STRIPS_N
-    offset = np.where(by_n, s.window_n[:, None], s.window_m[:, None])
-    tiles_m, tiles_n = s.tiles_m[:, None], s.tiles_n[:, None]
-
-    def add(tile: Ints, count: Ints, depth: Ints) -> None:
-        row, column = strip_tile(s.tiles[:, None] - cut + tile, tiles_m, tiles_n, offset, by_n)
-        cell = rows[:, None], core, (row == tiles_m - 1) + 2 * (column == tiles_n - 1)
-        load.tasks[cell] += count
-        load.depth[cell] += depth
-
-    steps = ceil_div(k, unit)
-    share = _dealt((cut * steps)[:, 0], s.cores, len(core))
-    tile, first = np.divmod(np.cumsum(share, axis=1) - share, steps)
-    here = np.minimum(share, steps - first)
-    add(core, -1 * (core < cut), -k * (core < cut))
-    add(tile, np.sign(here), np.minimum((first + here) * unit, k) - first * unit)
-    add(tile + 1, np.sign(share - here), (share - here) * unit)
+def _share_last_wave(p: Problem, s: ScheduleRow, tiles_m: int, tiles_n: int, sheet: Floats) -> None:
+    """Replace the whole tiles of a partial last wave by their pieces, or by equal shares of their K steps."""
+    tiles, steps = tiles_m * tiles_n, -(-p.k // s.split_unit)
+    cut, offset = tiles * p.batch % s.cores, s.window_n if s.order == Order.STRIPS_N else s.window_m
+    down, across = tail_pieces(p, s, cut) if s.split == Split.TAIL else (1, 1)
+    sharer, left = 0, -(-cut * steps // s.cores)
+    for place in range(cut):
+        row, column = strip_tile((place - cut) % tiles, tiles_m, tiles_n, offset, s.order)
+        kind = (row == tiles_m - 1) + 2 * (column == tiles_n - 1)
+        sheet[BUSY, place] -= sheet[PER_TASK, kind] + p.k * sheet[PER_K, kind]
+        if s.split == Split.TAIL:
+            rows, columns = min(s.task_m, p.m - row * s.task_m), min(s.task_n, p.n - column * s.task_n)
+            cost = sheet[PER_TASK, KINDS + kind] + p.k * sheet[PER_K, KINDS + kind]
+            for piece in range(down * across):
+                top, side = piece % down * -(-rows // down), piece // down * -(-columns // across)
+                sheet[BUSY, place * down * across + piece] += cost * (top < rows and side < columns)
+            continue
+        done = 0
+        while done < steps:
+            taken = min(left, steps - done)
+            depth = min(taken * s.split_unit, p.k - done * s.split_unit)
+            sheet[BUSY, sharer] += sheet[PER_TASK, kind] + depth * sheet[PER_K, kind]
+            done, left = done + taken, left - taken
+            if left == 0:
+                sharer += 1
+                left = _dealt(cut * steps, s.cores, sharer)

@@ -1,15 +1,17 @@
 """What the hardware does for a tiling. The cost model sees nothing else of a kernel."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES
 from search_spaces.problem import Problem
-from search_spaces.table import Floats, Ints, Table, ceil_div
+from search_spaces.table import Floats, Ints, ceil_div
 
 
 class Order(IntEnum):
@@ -24,6 +26,8 @@ class Order(IntEnum):
     ROW_RUNS = 3
     """The same windows; each core takes one run of the window's tiles, numbered row by row."""
     COLUMN_RUNS = 4
+    ASWT = 5
+    """Ascend 950's scheduler: as `STRIPS_M`, but the last strip also takes the rows that are left over."""
 
 
 class Split(IntEnum):
@@ -35,6 +39,8 @@ class Split(IntEnum):
     """`split_k` slices; core j does slice j of every tile."""
     STREAM = 2
     """Only the tiles of the last, partial wave are cut, evenly over all cores. Needs a strip order."""
+    TAIL = 3
+    """K stays whole. The last wave's tiles are cut along M and N for the idle cores. Needs a strip order."""
 
 
 class Padding(IntEnum):
@@ -66,17 +72,20 @@ class Control(IntEnum):
     COMPILED = 0
     RUN_TIME = 1
     MATMUL_API = 2
+    TRITON = 3
+    """A loop that Triton's compiler made, which waits for each step's loads before it issues the next."""
 
 
-@dataclass(frozen=True)
+ScheduleRow = Any
+"""One element of `Schedule.rows`: a record that has each column as an attribute."""
+
+
 class Schedule:
     """A column for each fact and a row for each candidate. Build one with `Schedule.of`.
 
     A task is one `task_m` by `task_n` block of one batch's output over one slice of K.
     """
 
-    problem: Problem
-    """As the hardware sees it: groups have become a batch."""
     cores: Ints
     task_m: Ints
     task_n: Ints
@@ -121,30 +130,51 @@ class Schedule:
     mixed: Ints
     """1 where vector cores are launched too, with or without work."""
 
+    widen_b: Ints
+    """1 where the vector cores convert each task's B from `weight_dtype` to A's type, beside the cube."""
+
+    def __init__(self, problem: Problem, matrix: Ints) -> None:
+        self.problem = problem
+        """As the hardware sees it: groups have become a batch."""
+        self.matrix = matrix
+        """A row for each candidate, with the columns in the order above."""
+
     @classmethod
     def of(cls, p: Problem, **given: ArrayLike) -> "Schedule":
-        """Needs `cores`, `task_m`, `task_n`, `l1_ka` and `l0_k`. The rest default to a plain ping-pong."""
-        c: dict[str, ArrayLike] = {
-            **dict.fromkeys(("window_m", "window_n", "split_k", "l0c_buffers", "unit_flag"), 1),
-            **dict.fromkeys(("l1a_buffers", "l1b_buffers", "l0a_buffers", "l0b_buffers"), 2),
-            **dict.fromkeys(("order", "split", "preload", "shuffle_k", "control", "finish"), 0),
-            **dict.fromkeys(("pad_a", "pad_b", "pad_c"), 0),
-            "flush_k": p.k,
-            **given,
-        }
+        """Take `cores`, `task_m`, `task_n`, `l1_ka` and `l0_k`. The rest default to a plain ping-pong."""
+        c: dict[str, Any] = {**_PING_PONG, "flush_k": p.k, "widen_b": p.weight_bytes < p.in_bytes, **given}
         for name, source in _INHERITED:
             c.setdefault(name, c[source])
-        c.setdefault("mixed", np.add(np.add(c["pad_a"], c["pad_b"]), np.add(c["pad_c"], c["finish"])) > 0)
-        if p.groups > 1:
-            groups = p.loaded_groups
-            p = replace(p, m=ceil_div(p.m, groups), batch=p.batch * groups, groups=1, active_groups=0)
-        return cls(p, **Table(c).columns)
+        if "mixed" not in c:
+            c["mixed"] = sum(c[name] for name in ("pad_a", "pad_b", "pad_c", "widen_b", "finish")) > 0
+        if c.keys() != _PLACES.keys():
+            raise TypeError(f"unknown or missing columns of a schedule: {sorted(c.keys() ^ _PLACES.keys())}")
+        varying = {name: value for name, value in c.items() if not isinstance(value, int) and np.ndim(value)}
+        matrix = np.empty((next(map(len, varying.values()), 1), len(_PLACES)), dtype=np.int64)
+        matrix[:] = [0 if name in varying else int(c[name]) for name in _PLACES]
+        for name, column in varying.items():
+            matrix[:, _PLACES[name]] = column
+        return cls(as_batch(p), matrix)
+
+    def __getattr__(self, name: str) -> Ints:
+        if name not in _PLACES:
+            raise AttributeError(name)
+        return self.matrix[:, _PLACES[name]]
 
     def __len__(self) -> int:
-        return len(self.cores)
+        return len(self.matrix)
+
+    @property
+    def rows(self) -> NDArray[Any]:
+        """The matrix as one record for each candidate."""
+        return self.matrix.view(_ROW)[:, 0]
+
+    def row(self, index: int) -> ScheduleRow:
+        """Give one candidate's columns as Python's own integers."""
+        return SimpleNamespace(**dict(zip(_PLACES, self.matrix[index].tolist(), strict=True)))
 
     def take(self, rows: Ints) -> "Schedule":
-        return Schedule(self.problem, *(getattr(self, item.name)[rows] for item in fields(self)[1:]))
+        return Schedule(self.problem, self.matrix[rows])
 
     @cached_property
     def tiles_m(self) -> Ints:
@@ -172,7 +202,7 @@ class Schedule:
         return longest
 
     def buffer_bytes(self) -> dict[str, Floats]:
-        """What the tiles take of `l1`, `l0a`, `l0b` and `l0c`, without bias and scales."""
+        """Give what the tiles take of `l1`, `l0a`, `l0b` and `l0c`, without bias and scales."""
         a = self.problem.in_bytes
         b = a / (1 + self.problem.sparse)
         return {
@@ -184,6 +214,22 @@ class Schedule:
         }
 
 
+def as_batch(p: Problem) -> Problem:
+    """Turn groups into a batch of evenly loaded ones."""
+    if p.groups == 1:
+        return p
+    groups = p.loaded_groups
+    return replace(p, m=ceil_div(p.m, groups), batch=p.batch * groups, groups=1, active_groups=0)
+
+
+_PLACES = {name: place for place, name in enumerate(Schedule.__annotations__)}
+_ROW = np.dtype([(name, np.int64) for name in _PLACES])
+_PING_PONG = {
+    **dict.fromkeys(("window_m", "window_n", "split_k", "l0c_buffers", "unit_flag"), 1),
+    **dict.fromkeys(("l1a_buffers", "l1b_buffers", "l0a_buffers", "l0b_buffers"), 2),
+    **dict.fromkeys(("order", "split", "preload", "shuffle_k", "control", "finish"), 0),
+    **dict.fromkeys(("pad_a", "pad_b", "pad_c"), 0),
+}
 _INHERITED = (
     ("l1_m", "task_m"),
     ("l1_n", "task_n"),

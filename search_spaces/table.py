@@ -1,6 +1,7 @@
 """Tilings in bulk: one integer column for each knob."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -34,79 +35,107 @@ def round_up(a: Any, b: Any) -> Any:
 
 
 def floor_pow2(values: ArrayLike) -> Ints:
-    """The largest power of two that is no greater, and 1 below that."""
+    """Give the largest power of two that is no greater, and 1 below that."""
     powers: Ints = np.int64(1) << (np.frexp(np.maximum(values, 1))[1] - 1)
     return powers
 
 
 def ragged_range(counts: Ints) -> tuple[Ints, Ints]:
-    """For counts [2, 3]: owners [0, 0, 1, 1, 1] and positions [0, 1, 0, 1, 2]."""
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+    """Number the copies of things. Counts [2, 3] give owners [0, 0, 1, 1, 1] and places [0, 1, 0, 1, 2]."""
+    owners = np.arange(len(counts)).repeat(counts)
+    return owners, np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
 
 
 class Table:
-    """Columns read as attributes (`t.l1_m`). Scalars are spread over all rows. Never changed in place."""
+    """Columns read as attributes (`t.l1_m`). Scalars are spread over all rows. Never changed in place.
+
+    All columns are held in one matrix, so that taking or joining rows is one call of numpy.
+    """
 
     def __init__(self, columns: Mapping[str, ArrayLike]) -> None:
-        arrays = {name: np.asarray(values, dtype=np.int64) for name, values in columns.items()}
-        self._rows = next((len(array) for array in arrays.values() if array.ndim), 1)
-        self.columns: dict[str, Ints] = {
-            name: array if array.ndim else np.full(self._rows, array) for name, array in arrays.items()
-        }
+        arrays = [np.asarray(values) for values in columns.values()]
+        rows = next((len(array) for array in arrays if array.ndim), 1)
+        self._places = {name: place for place, name in enumerate(columns)}
+        self._values: Ints = np.empty((len(arrays), rows), dtype=np.int64)
+        for place, array in enumerate(arrays):
+            self._values[place] = array
 
     @classmethod
     def of(cls, tilings: Sequence[Mapping[str, int]]) -> "Table":
-        """From one or more tilings of one kernel."""
+        """Make a table of one or more tilings of one kernel."""
         return cls({name: [tiling[name] for tiling in tilings] for name in tilings[0]})
 
     @classmethod
     def join(cls, tables: Iterable["Table"]) -> "Table":
-        parts = list(tables)
-        return cls({name: np.concatenate([t.columns[name] for t in parts]) for name in parts[0].columns})
+        """Put the tables' rows one after another, with the first table's columns."""
+        first, *rest = tables
+        parts = [first._values]
+        for table in rest:
+            alike = table._places == first._places
+            parts.append(table._values if alike else table._values[[table._places[n] for n in first._places]])
+        return first._holding(np.concatenate(parts, axis=1))
+
+    def _holding(self, values: Ints) -> "Table":
+        table = object.__new__(Table)
+        table._places, table._values = self._places, values
+        return table
+
+    @cached_property
+    def columns(self) -> dict[str, Ints]:
+        return dict(zip(self._places, self._values, strict=True))
 
     def __getattr__(self, name: str) -> Ints:
+        held = self.__dict__
         try:
-            column: Ints = self.__dict__["columns"][name]
+            column: Ints = held["_values"][held["_places"][name]]
         except KeyError:
             raise AttributeError(name) from None
+        held[name] = column
         return column
 
     def __len__(self) -> int:
-        return self._rows
+        return int(self._values.shape[1])
 
     def __iter__(self) -> Iterator[Tiling]:
-        return map(self.row, range(self._rows))
+        return map(self.row, range(len(self)))
 
     def row(self, index: int) -> Tiling:
-        return {name: int(column[index]) for name, column in self.columns.items()}
+        return dict(zip(self._places, self._values[:, index].tolist(), strict=True))
 
-    def take(self, rows: NDArray[Any] | slice) -> "Table":
-        """The rows that an index array, a mask or a slice selects."""
-        return Table({name: column[rows] for name, column in self.columns.items()})
+    def take(self, rows: NDArray[Any] | Sequence[int] | slice) -> "Table":
+        """Give the rows that an index array, a mask or a slice selects."""
+        if isinstance(rows, slice):
+            return self._holding(self._values[:, rows])
+        rows = np.asarray(rows)
+        return self._holding(self._values.take(rows.nonzero()[0] if rows.dtype == np.bool_ else rows, axis=1))
 
     def set(self, **columns: ArrayLike) -> "Table":
-        return Table({**self.columns, **columns})
+        """Give the table with these columns replaced or added."""
+        if not columns.keys() <= self._places.keys():
+            return Table({**self.columns, **columns})
+        values = self._values.copy()
+        for name, column in columns.items():
+            values[self._places[name]] = column
+        return self._holding(values)
 
     def spread(self, counts: Ints) -> tuple["Table", Ints]:
-        """Each row `counts` times, and each copy's number from 0."""
+        """Give each row `counts` times, and each copy's number from 0."""
         owners, positions = ragged_range(np.maximum(counts, 0))
         return self.take(owners), positions
 
     def cross(self, **options: Sequence[int] | Ints) -> "Table":
-        """Each row with every combination of these values."""
-        table = self
-        for name, values in options.items():
-            table, position = table.spread(np.full(len(table), len(values)))
-            table = table.set(**{name: np.asarray(values)[position]})
-        return table
+        """Give each row with every combination of these values."""
+        owners, *places = np.indices((len(self), *map(len, options.values()))).reshape(len(options) + 1, -1)
+        chosen = zip(options.items(), places, strict=True)
+        return self.take(owners).set(**{name: np.asarray(values)[place] for (name, values), place in chosen})
 
     def matrix(self) -> Ints:
-        return np.column_stack(list(self.columns.values()))
+        """Give a row for each tiling and a column for each knob."""
+        return self._values.T
 
     def distinct(self) -> "Table":
-        """The first of each set of equal rows, in order."""
-        rows = self.matrix()
+        """Keep the first of each set of equal rows, in order."""
+        rows = np.ascontiguousarray(self.matrix())
         packed = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1]))).ravel()
         return self.take(np.sort(np.unique(packed, return_index=True)[1]))
 
@@ -119,4 +148,10 @@ class ScalarTable(Table):
 
     def __init__(self, tiling: Mapping[str, int]) -> None:
         columns: dict[str, Any] = {name: np.int64(value) for name, value in tiling.items()}
-        vars(self).update(columns, columns=columns, _rows=1)
+        vars(self).update(columns, columns=columns)
+
+    def __len__(self) -> int:
+        return 1
+
+    def set(self, **columns: Any) -> "ScalarTable":
+        return ScalarTable({**self.columns, **columns})

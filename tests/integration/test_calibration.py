@@ -13,7 +13,7 @@ from tuner.cost_model.calibration import calibrate
 
 SOC = get_soc("910b3")
 SHIPPED = CostModel()
-SLOW_MEMORY = CostModel(replace(SHIPPED.parameters, miss_rate=35, memory_efficiency=0.55))
+SLOW_MEMORY = CostModel(replace(SHIPPED.parameters_for(SOC), miss_rate=35, memory_efficiency=0.55))
 SHAPES = [(16, 4096, 4096), (64, 2048, 7168), (1, 8192, 1024), (256, 1024, 4096), (128, 6144, 2048)]
 
 

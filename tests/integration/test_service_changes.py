@@ -18,7 +18,7 @@ from tests.support.processes import wait_for
 from tests.support.service import demanded, metric, serving
 from tuner.answers import recording
 from tuner.answers.prediction import predicted_answer
-from tuner.cost_model import CostModel
+from tuner.cost_model import CostModel, Parameters
 from tuner.cost_model.calibrated import Models
 from tuner.cost_model.model import FORM
 
@@ -72,11 +72,11 @@ def test_new_results_replace_cached_ones_with_no_restart(db):
 def test_a_calibration_renews_predictions_but_not_to_a_tiling_that_failed(db):
     shipped, target = CostModel(), basic(500, 512, 512)
     store(db, [predicted_answer(shipped, target)])
-    fit = {name: value * 1.01 for name, value in asdict(shipped.parameters).items()}
+    fit = {name: value * 1.01 for name, value in asdict(shipped.parameters_for(SOC)).items()}
     with serving(db) as http:
         before = ask(http, 70, 70, 70).json()
         with db.write() as connection:
-            failed = predicted_answer(CostModel(type(shipped.parameters)(**fit)), target).tiling
+            failed = predicted_answer(CostModel(Parameters(**fit)), target).tiling
             crash = Measurement(SOC, target.kernel, target.problem, failed, "cold", None, Status.CRASH)
             recording.record(connection, [crash])
             calibrations.save(connection, SOC.name, FORM, fit)

@@ -20,21 +20,22 @@ def test_strips_are_catlass_swizzle(shared):
     assert rows
     for row in rows:
         expected = row.pop("order").split()
-        tiles = strip_tile(np.arange(len(expected)), *map(int, row.values()))
-        assert [f"{m}:{n}" for m, n in zip(*tiles, strict=True)] == expected
+        tiles = [strip_tile(task, *map(int, row.values())) for task in range(len(expected))]
+        assert [f"{m}:{n}" for m, n in tiles] == expected
 
 
 @st.composite
 def candidates(draw, p):
     """A batch is never split, and a stream needs strips."""
-    split = draw(st.sampled_from(Split)) if p.batch == 1 else Split.SLICES
+    split = draw(st.sampled_from(Split if p.batch == 1 else [Split.SLICES, Split.TAIL]))
     cores, unit = draw(st.integers(1, 24)), draw(st.sampled_from([16, 48, 256]))
-    most = 1 if p.batch > 1 or split is Split.STREAM else ceil_div(p.k, unit)
+    last_wave = split in (Split.STREAM, Split.TAIL)
+    most = 1 if p.batch > 1 or last_wave else ceil_div(p.k, unit)
     return {
         "cores": cores,
         **{name: draw(st.sampled_from([16, 32, 48, 128])) for name in ("task_m", "task_n")},
         **{name: draw(st.integers(1, 9)) for name in ("window_m", "window_n")},
-        "order": draw(st.sampled_from(list(Order)[: 2 if split is Split.STREAM else None])),
+        "order": draw(st.sampled_from([Order.STRIPS_M, Order.STRIPS_N, Order.ASWT] if last_wave else Order)),
         "split": split,
         "split_k": draw(st.integers(1, min(most, cores if split is Split.PER_CORE else 30))),
         "l1_ka": unit,

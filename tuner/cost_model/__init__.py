@@ -1,4 +1,4 @@
-"""The analytic model: one for all kernels, in numpy over whole tables of candidates."""
+"""The analytic model: one for all kernels, which numba compiles when it is first asked for a time."""
 
 from tuner.cost_model.model import CostModel
 from tuner.cost_model.optimum import shortlist

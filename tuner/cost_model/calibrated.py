@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from db import Database, calibrations
 from search_spaces import Soc
 from tuner.cost_model.model import FORM, CostModel
-from tuner.cost_model.parameters import Parameters
+from tuner.cost_model.parameters import BOUNDS, Parameters
 
 _SHIPPED = CostModel()
 
@@ -27,7 +27,13 @@ class Models:
     @classmethod
     def read(cls, connection: Connection) -> "Models":
         fits = calibrations.of_form(connection, FORM)
-        return cls({soc: CostModel(Parameters(**values)) for soc, values in fits.items()})
+        return cls(
+            {
+                soc: CostModel(Parameters(**values), spreads)
+                for soc, (values, spreads) in fits.items()
+                if values.keys() == BOUNDS.keys()
+            }
+        )
 
     def for_soc(self, soc: Soc) -> CostModel:
         return self.calibrated.get(soc.name, _SHIPPED)

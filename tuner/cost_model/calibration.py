@@ -10,14 +10,15 @@ from db import Database, Measurement, Status, calibrations, measurements
 from search_spaces import Soc, Target
 from search_spaces.registry import BUILT_IN_FAMILIES
 from search_spaces.table import Floats, Ints
-from tuner.cost_model.fitting import Sample, Timings, fit, held_out_predictions
-from tuner.cost_model.model import FORM
-from tuner.cost_model.parameters import shipped_parameters
+from tuner.cost_model.calibrated import Models
+from tuner.cost_model.fitting import Sample, Timings, fit
+from tuner.cost_model.model import FORM, CostModel
+from tuner.cost_model.parameters import Parameters, shipped_fit
 
 LEAST_PROBLEMS = 3
 """With fewer, too little is left to fit on when one is held out."""
 _FOLDS = 5
-_PULL = 4.0
+_PULL = 2.0
 _MOST_SAMPLES = 20_000
 
 
@@ -32,6 +33,9 @@ class Calibration:
     """Of the model in use: the stored fit, or else the shipped one."""
     error_after: float | None = None
     kept: bool = False
+    interval_before: float | None = None
+    interval_after: float | None = None
+    """The median of an 80% interval's high end over its low end, for the measured tilings."""
 
 
 def calibrate(db: Database, soc: Soc) -> Calibration:
@@ -39,36 +43,51 @@ def calibrate(db: Database, soc: Soc) -> Calibration:
     with db.read() as connection:
         fitted_rows = calibrations.fitted_rows(connection, soc.name, FORM)
         rows = list(measurements.of_soc(connection, soc, status=Status.OK))
+        in_use = Models.read(connection).for_soc(soc)
     samples = _samples(rows)
     result = Calibration(soc.name, len({sample.target.problem for sample in samples}), len(samples))
-    if result.problems >= LEAST_PROBLEMS:
-        timings = Timings.of(samples)
-        folds = timings.folds(min(_FOLDS, result.problems))
-        # The stored fit has seen its own rows, so it is judged by fitting them again without each fold.
-        before = _held_out_error(timings, folds, _samples(rows[:fitted_rows]))
-        after = _held_out_error(timings, folds, samples)
-        result = replace(result, error_before=before, error_after=after, kept=after < before)
-        if result.kept:
-            parameters = asdict(fit(timings, shipped_parameters(), _PULL))
-            with db.write() as connection:
-                calibrations.save(connection, soc.name, FORM, parameters, len(rows))
-    return result
+    if result.problems < LEAST_PROBLEMS:
+        return result
+    timings, shipped = Timings.of(samples), shipped_fit(soc).parameters
+    folds = timings.folds(_FOLDS)
+    # The stored fit has seen its own rows, so it is judged by fitting them again without each fold.
+    before = _error(timings, _held_out_us(timings, folds, _samples(rows[:fitted_rows]), shipped))
+    held_out_us = _held_out_us(timings, folds, samples, shipped)
+    after, model = _error(timings, held_out_us), in_use
+    if after < before:
+        parameters = fit(timings, shipped, _PULL)
+        model = CostModel(parameters, timings.spreads(held_out_us))
+        with db.write() as connection:
+            calibrations.save(connection, soc.name, FORM, asdict(parameters), len(rows), model.spreads)
+    return replace(
+        result,
+        error_before=before,
+        error_after=after,
+        kept=after < before,
+        interval_before=_median_interval(in_use, samples),
+        interval_after=_median_interval(model, samples),
+    )
 
 
-def _held_out_error(timings: Timings, folds: Ints, training: list[Sample]) -> float:
-    """On `timings`, of fits to `training` that leave out the problems of the fold that they predict."""
-    shipped = shipped_parameters()
-    if not training:
-        return _error(timings, timings.predict(shipped))
-    fold_of = {sample.target.problem: fold for sample, fold in zip(timings.samples, folds, strict=True)}
-    seen = Timings.of(training)
-    seen_folds = np.array([fold_of.get(sample.target.problem, -1) for sample in seen.samples])
-    fits = [fit(seen, shipped, _PULL, seen_folds != fold) for fold in range(folds.max() + 1)]
-    return _error(timings, held_out_predictions(timings, folds, fits))
+def _held_out_us(timings: Timings, folds: Ints, training: list[Sample], shipped: Parameters) -> Floats:
+    """Predict `timings` by fits to `training` that leave out the shapes of the fold that they predict."""
+    predicted_us = timings.predict(shipped)
+    if training:
+        fold_of = {s.target.problem.shape: fold for s, fold in zip(timings.samples, folds, strict=True)}
+        seen = Timings.of(training)
+        seen_folds = np.array([fold_of.get(sample.target.problem.shape, -1) for sample in seen.samples])
+        for fold in np.unique(folds):
+            parameters = fit(seen.take(seen_folds != fold), shipped, _PULL)
+            predicted_us[folds == fold] = timings.take(folds == fold).predict(parameters)
+    return predicted_us
 
 
 def _error(timings: Timings, predicted_us: Floats) -> float:
     return float(np.average(np.abs(np.log(predicted_us / timings.time_us)), weights=timings.weights()))
+
+
+def _median_interval(model: CostModel, samples: list[Sample]) -> float:
+    return median(high / low for low, high in (model.interval(s.target, s.time_us) for s in samples))
 
 
 def _samples(rows: list[Measurement]) -> list[Sample]:

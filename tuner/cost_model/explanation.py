@@ -5,9 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from search_spaces import Table, Target, Tiling
-from search_spaces.core_load import core_load
+from search_spaces.core_load import BUSY, PER_K, add_up_cores, core_load
+from search_spaces.schedule import Schedule
+from search_spaces.table import Floats
 from tuner.cost_model.coverage import caveats
+from tuner.cost_model.facts import facts_of
 from tuner.cost_model.model import CostModel
+from tuner.cost_model.scoring import blank_sheet, score
+from tuner.cost_model.timing import ENDS, FIRST_PIPE, PIPES, SHARED, SHARED_TERMS
 
 _BOUNDS = {
     "cube": "The cube bounds it: the cores spend most of their time multiplying.",
@@ -16,9 +21,9 @@ _BOUNDS = {
     "write_out": "The write-out bounds it: there is little K for each output tile.",
     "scalar": "The scalar unit bounds it: the steps are too small to hide their own set-up.",
     "memory": "Memory bandwidth, which all cores share, bounds it.",
-    "launch": "The launch bounds it: the problem is too small for the tiling to matter much.",
+    "launch": "The launch bounds it: with this tiling, the work takes less time than starting the kernel.",
     "pass_before": "The padding pass bounds it: the operands' rows are not aligned.",
-    "pass_beside": "The vector cores bound it: they finish tiles more slowly than the cubes make them.",
+    "pass_beside": "The vector cores bound it: they finish or convert tiles more slowly than the cubes.",
     "pass_after": "The vector cores' pass over the output bounds it.",
 }
 
@@ -48,28 +53,47 @@ class Explanation:
     verdict: str
     caveats: list[str]
     """Where no measurement stands behind the prediction."""
+    low_us: float
+    high_us: float
+    """The 80% interval of `predicted_us`."""
 
 
 def explain(model: CostModel, target: Target, tiling: Tiling) -> Explanation:
-    """For a legal tiling."""
-    schedule = target.schedule(Table(tiling))
-    t, load = model.timing(target, schedule), core_load(schedule)
-    time_us, core_us = float(t.time_us[0]), t.core_us[:, 0]
-    whole_tasks = load.depth[0, core_us.argmax()] / schedule.longest_k[0]
-    pipes = {name: float(us[:, 0] @ whole_tasks) for name, us in t.task_pipes_us.items()}
-    pipes |= {name: float(us[0]) for name, us in t.shared_us.items()}
-    bound = max(pipes, key=pipes.__getitem__)
-    tasks = np.rint(load.tasks[0].sum(axis=1))
+    """Read the model's own terms for a legal tiling."""
+    s, soc = target.schedule(Table(tiling)), target.soc
+    sheet = blank_sheet(s.rows)
+    times = score(facts_of(target, s.problem), model.parameters_for(soc), s.rows, sheet=sheet)
+    time_us = float(times[0]) * (1 + model.margin(target))
+    sheet *= (1 + model.margin(target)) / soc.mhz
+    tasks = np.rint(core_load(s).tasks[0].sum(axis=1))
+    core_us = (sheet[BUSY, : len(tasks)] + sheet[ENDS, 0]) * (tasks > 0)
+    slowest = int(core_us.argmax())
+    pipes = {name: _on_core(s, sheet[FIRST_PIPE + place], slowest) for place, name in enumerate(PIPES)}
+    pipes |= dict(zip(SHARED_TERMS, sheet[SHARED].tolist(), strict=False))
+    # The launch comes on top of the rest, so it bounds a kernel only where it is most of the time.
+    rivals = [name for name in pipes if name != "launch" or pipes[name] > time_us / 2]
+    bound = max(rivals, key=pipes.__getitem__)
+    low_us, high_us = model.interval(target, time_us)
     return Explanation(
         predicted_us=time_us,
-        share_of_peak=target.soc.peak_us(target.problem) / time_us,
+        share_of_peak=soc.peak_us(target.problem) / time_us,
         buffers={
-            name: BufferUse(int(used[0]), getattr(target.soc, f"{name}_bytes"))
-            for name, used in schedule.buffer_bytes().items()
+            name: BufferUse(int(used[0]), getattr(soc, f"{name}_bytes"))
+            for name, used in s.buffer_bytes().items()
         },
         pipes_us=pipes,
         cores=[CoreWork(int(count), float(us)) for count, us in zip(tasks, core_us, strict=True)],
         bound=bound,
         verdict=_BOUNDS[bound],
         caveats=caveats(model, target),
+        low_us=low_us,
+        high_us=high_us,
     )
+
+
+def _on_core(s: Schedule, by_kind: Floats, core: int) -> float:
+    """Add up one pipe over a core's tasks."""
+    sheet = blank_sheet(s.rows)
+    sheet[PER_K] = by_kind / s.longest_k[0]
+    add_up_cores(s.problem, s.row(0), sheet)
+    return float(sheet[BUSY, core])

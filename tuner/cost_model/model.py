@@ -1,46 +1,132 @@
-"""Predicted times for tilings."""
+"""Predicted times for tilings, and how sure they are."""
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from search_spaces import Schedule, Table, Target, Tiling
-from search_spaces.table import Floats
-from tuner.cost_model.parameters import Parameters, shipped_parameters
-from tuner.cost_model.timing import Timing, timing
-from tuner.cost_model.work import count_work
+from search_spaces import Problem, Schedule, Soc, Table, Target, Tiling, get_kernel, get_soc
+from search_spaces.schedule import as_batch
+from search_spaces.table import Bools, Floats
+from tuner.cost_model.facts import facts_of
+from tuner.cost_model.intervals import half_width
+from tuner.cost_model.parameters import Parameters, shipped_fit, shipped_fits
+from tuner.cost_model.scoring import ALWAYS, score
 
-FORM = 1
+FORM = 2
 """Raised when parameters, terms, schedules or candidates change: stored predictions and fits then lapse."""
-_CHUNK = 2048
-"""Rows scored at once: few enough for the working arrays to stay in the host's cache."""
+UNTIMED_MARGIN = 0.05
+"""Added to the times of a kernel that was never timed, where its family has one that was.
+
+The untimed kernel then wins only by a lead that the model can tell from its own error. The margin is part of
+the predicted time, so every reader that picks a family's answer by time agrees.
+"""
 
 
 @dataclass(frozen=True)
 class CostModel:
     """All of its times are predictions, and it takes only legal tilings."""
 
-    parameters: Parameters = field(default_factory=shipped_parameters)
+    parameters: Parameters | None = None
+    """A calibration for one chip. Without one, each architecture has its shipped fit."""
+    spreads: Mapping[str, float] = field(default_factory=dict, hash=False)
+    """How far the calibration's held-out predictions strayed, for each kernel that the user timed."""
 
     @cached_property
     def version(self) -> str:
         """Names the form and the fit. It is stored with each predicted answer."""
-        values = json.dumps(asdict(self.parameters), sort_keys=True)
+        shipped = [asdict(fit) for fit in shipped_fits().values()]
+        own = self.parameters and asdict(self.parameters)
+        values = json.dumps([shipped, own, dict(self.spreads)], sort_keys=True)
         return f"{FORM}-{hashlib.sha256(values.encode()).hexdigest()[:12]}"
 
-    def timing(self, target: Target, schedule: Schedule, *, any_order: bool = False) -> Timing:
-        """With `any_order`, as if the best block order had been found: cheaper, and a little hopeful."""
-        return timing(count_work(schedule, target.soc, target.l2, any_order=any_order), self.parameters)
+    def parameters_for(self, soc: Soc) -> Parameters:
+        return self.parameters or shipped_fit(soc).parameters
+
+    def is_timed(self, target: Target) -> bool:
+        """Say whether any timing of the target's kernel, on its architecture, stands behind the fit."""
+        return target.kernel.name in self.spreads or target.kernel.name in shipped_fit(target.soc).kernels
+
+    def margin(self, target: Target) -> float:
+        """Give the share that is added to the target's times: `UNTIMED_MARGIN`, or 0."""
+        if self.is_timed(target):
+            return 0
+        family = f"{target.kernel.family}."
+        timed = (*self.spreads, *shipped_fit(target.soc).kernels)
+        return UNTIMED_MARGIN if any(name.startswith(family) for name in timed) else 0
+
+    def times(
+        self, target: Target, s: Schedule, place_within: float = ALWAYS, weights: Floats | None = None
+    ) -> Floats:
+        """Predict each row of a schedule. `scoring.score` explains the last two arguments."""
+        problem, parameters = facts_of(target, s.problem), self.parameters_for(target.soc)
+        times = score(problem, parameters, s.rows, place_within=place_within, weights=weights)
+        return times * (1 + self.margin(target))
 
     def predict(self, target: Target, table: Table) -> Floats:
-        """Microseconds for each row."""
-        chunks = (table.take(slice(start, start + _CHUNK)) for start in range(0, len(table), _CHUNK))
-        return np.concatenate(
-            [[], *(self.timing(target, target.schedule(chunk)).time_us for chunk in chunks)]
-        )
+        """Give microseconds for each row."""
+        return self.times(target, target.schedule(table)) if len(table) else np.empty(0)
 
     def predict_one(self, target: Target, tiling: Tiling) -> float:
         return float(self.predict(target, Table(tiling))[0])
+
+    def predict_across(self, target: Target, pool: Table, ms: Sequence[int]) -> Floats:
+        """Give microseconds by M and tiling, for ascending Ms. They are infinite where a tiling is illegal.
+
+        Rules and schedules depend on M in stretches. So where they are alike at both ends of a span of Ms,
+        the whole span is scored at once. Only a transposed A has rules that depend on what divides M.
+        """
+        times = np.full((len(ms), len(pool)), np.inf)
+        stated: dict[int, tuple[Bools, Schedule | None]] = {}
+        spans = [(0, len(ms) - 1)] if len(ms) else []
+        while spans:
+            first, last = spans.pop()
+            for end in {first, last} - stated.keys():
+                stated[end] = _stated_at(target, pool, ms[end])
+            legal, s = stated[first]
+            if first < last and (target.problem.trans_a or not _alike(stated[first], stated[last])):
+                middle = (first + last) // 2
+                spans += [(first, middle), (middle + 1, last)]
+            elif s is not None:
+                times[first : last + 1, legal] = self._times_at(target, s, ms[first : last + 1])
+        return times
+
+    def _times_at(self, target: Target, s: Schedule, ms: Sequence[int]) -> Floats:
+        p = target.problem
+        problems = facts_of(target, s.problem).repeat(len(ms))
+        if p.groups > 1:
+            run = [as_batch(p.with_shape(m, p.n, p.k)) for m in ms]
+            problems["m"], problems["batch"] = [each.m for each in run], [each.batch for each in run]
+        else:
+            problems["m"] = np.asarray(ms) * s.problem.m // ms[0]  # A kernel may run several rows for each.
+        rows = Schedule(s.problem, np.tile(s.matrix, (len(ms), 1))).rows
+        times = score(problems.repeat(len(s)), self.parameters_for(target.soc), rows)
+        return times.reshape(len(ms), -1) * (1 + self.margin(target))
+
+    def interval(self, target: Target, time_us: float) -> tuple[float, float]:
+        """Give the low and high ends of the 80% interval round a predicted time."""
+        factor = math.exp(half_width(target, time_us, self.spreads))
+        return max(time_us / factor, min(target.soc.peak_us(target.problem), time_us)), time_us * factor
+
+    def warm_up(self) -> None:
+        """Load the compiled model now, or compile it, so that the first prediction does not wait."""
+        target = Target(get_soc("Ascend910B3"), get_kernel("catlass.basic"), Problem(16, 16, 16))
+        self.predict(target, target.kernel.seeds(target.problem, target.soc))
+
+
+def _stated_at(target: Target, pool: Table, m: int) -> tuple[Bools, Schedule | None]:
+    """Give which tilings are legal at an M, and their schedule."""
+    kernel, soc, p = target.kernel, target.soc, replace(target.problem, m=m)
+    table = kernel.resized(p, soc, pool)
+    legal = kernel.legal(p, soc, table)
+    return legal, kernel.schedule(p, soc, table.take(legal)) if legal.any() else None
+
+
+def _alike(one: tuple[Bools, Schedule | None], other: tuple[Bools, Schedule | None]) -> bool:
+    if one[1] is None or other[1] is None:
+        return False
+    return np.array_equal(one[0], other[0]) and np.array_equal(one[1].matrix, other[1].matrix)

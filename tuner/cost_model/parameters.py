@@ -2,9 +2,15 @@
 
 import json
 from dataclasses import dataclass, field, fields
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from search_spaces import Soc
+from search_spaces.soc import ARCH_A2
 
 
 def _between(low: float, high: float) -> Any:
@@ -15,35 +21,66 @@ def _between(low: float, high: float) -> Any:
 class Parameters:
     """Rates are bytes per cube cycle. "API" is AscendC's Matmul API, which CANN's operators use."""
 
-    launch_us: float = _between(2, 5)
-    """At most what Ascend/msmodeling assumes: left free, it soaks up the gaps between timed launches."""
-    mixed_launch_us: float = _between(1, 8)
+    launch_us: float = _between(1.5, 6)
+    api_launch_us: float = _between(1.5, 6)
+    triton_launch_us: float = _between(1.5, 6)
+    """Bounded from above: left free, a launch soaks up the gaps between timed calls."""
+    mixed_launch_us: float = _between(1, 9)
+    api_mixed_launch_us: float = _between(1, 9)
     """More when the vector cores are launched too."""
 
     hit_rate: float = _between(110, 256)
     """One core's loads from L2."""
-    miss_rate: float = _between(30, 200)
+    miss_rate: float = _between(30, 300)
     """One core's wait for memory, on top of a hit."""
     vector_rate: float = _between(10, 100)
     """One vector core's pass over global memory."""
+    widen_rate: float = _between(8, 128)
+    """The narrow weights that one vector core converts in a cycle."""
     l2_read_rate: float = _between(1500, 5000)
-    l2_write_rate: float = _between(400, 3000)
+    l2_write_rate: float = _between(400, 4000)
     """These two are shared by all cores."""
-    memory_efficiency: float = _between(0.5, 1)
-    usable_l2: float = _between(0.3, 1.1)
+    memory_efficiency: float = _between(0.6, 1)
+    pass_efficiency: float = _between(0.2, 1)
+    """The share of the nominal bandwidth that the cubes' loads reach, and that a padding pass does."""
+
+    usable_l2: float = _between(0.3, 1.3)
     """The share of the nominal L2 size at which half of the loads miss."""
+    wave_distance: float = _between(0.5, 3)
+    """The waves' worth of bytes that are touched before the next wave comes back to a block."""
+    drift: float = _between(0.005, 0.5)
+    """The share of a wave's common loads that miss after all, where the wave outgrows L2."""
+    sharer_wait: float = _between(0.05, 1)
+    """The share of a miss that the other cores which need the same block wait for too."""
 
     row_cycles: float = _between(0.3, 10)
-    """For each row of an ND copy, in or out."""
-    misaligned_row_cycles: float = _between(0.1, 10)
+    """For each row of an ND load."""
+    unbroken_row_share: float = _between(0.02, 1)
+    """What is left of that where whole rows follow one another in memory."""
+    narrow_row_cycles: float = _between(4, 40)
+    """In its place, for whole rows of under 64 B."""
+    misaligned_row_cycles: float = _between(0.05, 10)
     load_misalignment: float = _between(0.05, 4)
     """More for each row, and each byte, for each halving of a load's alignment below 256 B."""
-    store_misalignment: float = _between(0.05, 8)
-    stride_conflict: float = _between(0.01, 1)
-    """More for each byte, for each doubling of a row stride's alignment above 8 KiB."""
+    straddled_line_waste: float = _between(0.05, 1.5)
+    short_row_waste: float = _between(0.03, 0.3)
+    """What a miss pays of the rest of a row's 512 B lines: for a row that is not aligned, and one that is."""
+    stride_conflict: float = _between(0.005, 0.5)
+    memory_conflict: float = _between(0.005, 0.5)
+    """More for each hit, and each miss, for each doubling of a row stride's alignment above 8 KiB."""
     copy_cycles: float = _between(10, 600)
+    miss_cycles: float = _between(10, 1000)
+    """The latency of one load, and what a miss adds to it."""
+
     store_cycles: float = _between(20, 1000)
-    """The latency of one load, and of one tile's write-out."""
+    store_row_cycles: float = _between(0.2, 10)
+    """For each tile that is written out, and each of its rows."""
+    store_misalignment: float = _between(0.05, 8)
+    """More for each byte where rows are aligned to only 32 B."""
+    atomic_factor: float = _between(0.7, 2)
+    """A write-out that adds to what is there, over one that does not."""
+    drain_exposed: float = _between(0.2, 1.5)
+    """The share of its last write-out that a core waits for."""
 
     mmad_cycles: float = _between(3, 30)
     l0_sync_cycles: float = _between(10, 400)
@@ -52,7 +89,7 @@ class Parameters:
     """The cube steps that hide a write-out under the unit flag."""
     first_load_exposed: float = _between(0.05, 1)
     """The share of a task's first load that the cube waits for without preloading."""
-    reload_exposed: float = _between(0.2, 1.5)
+    reload_exposed: float = _between(0.1, 1.5)
     """The same for the streamed operand, each time that a single-buffered one is reloaded."""
     reduce_cycles: float = _between(20, 1000)
     """The latency of adding one more slice of K."""
@@ -61,28 +98,45 @@ class Parameters:
     api_copy_cycles: float = _between(10, 1000)
     api_tile_cycles: float = _between(20, 1000)
     """The API's scalar work for a cube step, a load and an output tile."""
+    triton_step_cycles: float = _between(100, 1500)
+    triton_load_factor: float = _between(0.4, 1.5)
+    """What a Triton kernel waits in each step of K, and the share of its loads' time that comes on top."""
+
+    @cached_property
+    def record(self) -> NDArray[Any]:
+        """The same numbers as the compiled model takes them."""
+        return np.array([tuple(getattr(self, name) for name in BOUNDS)], dtype=_RECORD)
+
+
+BOUNDS: dict[str, tuple[float, float]] = {item.name: item.metadata["bounds"] for item in fields(Parameters)}
+_RECORD = np.dtype([(name, np.float64) for name in BOUNDS])
+FIRST_GUESS = Parameters(*((low * high) ** 0.5 for low, high in BOUNDS.values()))
+"""The shipped fit starts in the middle of the bounds, so that no earlier fit leaks into a held-out one."""
 
 
 @dataclass(frozen=True)
 class ShippedFit:
+    """What public timings say of one architecture."""
+
     parameters: Parameters
     socs: dict[str, int]
     kernels: dict[str, int]
     """The timings that it was fitted on, by chip and by kernel."""
+    spreads: dict[str, float]
+    """By kernel: how far the held-out predictions strayed. See `intervals.py`."""
 
 
 @cache
-def shipped_fit() -> ShippedFit:
-    """`python -m benchmarks.refit` writes the file."""
+def shipped_fits() -> dict[int, ShippedFit]:
+    """Read the fits by architecture. `python -m benchmarks.refit` writes the file."""
     stored = json.loads(files("tuner.cost_model").joinpath("parameters.json").read_bytes())
-    return ShippedFit(Parameters(**stored["parameters"]), stored["socs"], stored["kernels"])
+    return {
+        int(arch): ShippedFit(**fit | {"parameters": Parameters(**fit["parameters"])})
+        for arch, fit in stored.items()
+    }
 
 
-def shipped_parameters() -> Parameters:
-    return shipped_fit().parameters
-
-
-BOUNDS: dict[str, tuple[float, float]] = {item.name: item.metadata["bounds"] for item in fields(Parameters)}
-FIRST_GUESS = Parameters(*((low * high) ** 0.5 for low, high in BOUNDS.values()))
-"""The shipped fit starts in the middle of the bounds, so that no earlier fit leaks into a held-out one."""
-FIRST_GUESS_PULL = 1.0
+def shipped_fit(soc: Soc) -> ShippedFit:
+    """Give the fit for a chip's architecture. One with no timings borrows the rates of A2."""
+    fits = shipped_fits()
+    return fits.get(soc.arch) or ShippedFit(fits[ARCH_A2].parameters, {}, {}, {})

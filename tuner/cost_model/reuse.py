@@ -1,79 +1,75 @@
-"""How often the chip comes back to an operand, and how much it has touched in between."""
+"""How often the chip comes back to an operand, and whether L2 still holds it by then."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES
-from search_spaces.schedule import Finish, Order, Schedule, Split
-from search_spaces.table import Floats
-from tuner.cost_model.task_shapes import TaskShapes, pair, pieces
-from tuner.cost_model.transfers import Loads
-
-_ONLY_B = pair(0, 1)
+from search_spaces.schedule import Finish, Order, Padding, ScheduleRow, Split
+from tuner.cost_model.facts import Facts, Grid
+from tuner.cost_model.parameters import Parameters
 
 
-@dataclass(frozen=True)
-class Reuse:
-    """Visits to each block of A, and of B. The cores of one wave that load the same block make one visit.
+class Reuse(NamedTuple):
+    """The cores of one wave that load the same block share one fetch of it."""
 
-    Apart from the first, a visit misses if more than L2 holds was touched since the one before.
-    """
-
-    visits: Floats
-    waiting: Floats
-    """The share of a visit's cores that wait for a miss: all, unless each starts at another K."""
-    task_visits: Floats
-    task_bytes: Floats
-    """Within a task, which passes over B again for each block of rows."""
-    wave_visits: Floats
-    wave_bytes: Floats
-    """From one wave to the next."""
-    band_visits: Floats
-    band_bytes: Floats
-    """From one strip, or band of windows, to the next."""
-    footprint_bytes: Floats
+    fetches_a: float
+    fetches_b: float
+    """How often the whole operand comes from memory."""
+    sharers_a: float
+    sharers_b: float
+    evicted: float
+    """The share of all that the kernel touches for which L2 has no room."""
 
 
-def count_reuse(s: Schedule, shapes: TaskShapes, loads: Loads, workspace_bytes: Floats) -> Reuse:
-    p = s.problem
-    tiles = pair(s.tiles_m, s.tiles_n)
-    window = np.minimum(pair(s.window_m, s.window_n), tiles)
-    together = np.where(s.split == Split.PER_CORE, 1.0, np.minimum(s.cores, s.tiles))
-    wave = _wave_shape(s, tiles, window, together)
-    sharers = together / wave
-    visits = np.maximum(tiles[::-1] / sharers, 1)
-
-    by_n = s.order == Order.STRIPS_N
-    crossed = pair(by_n, ~by_n)
-    band = np.maximum(window, wave * (s.order <= Order.STRIPS_N))
-    band_visits = (np.minimum(pieces(tiles, band)[::-1], visits) - 1) * crossed
-    band = np.where(crossed, tiles, band)
-
-    panel_bytes = pair(p.m, p.n) / tiles * (shapes.k * p.in_bytes)
-    tile_bytes = p.m * p.n / s.tiles * np.where(s.finish == Finish.NONE, p.out_bytes, ACCUMULATOR_BYTES)
-    passes_at_once = np.minimum(s.cores, s.task_count) / together
-    footprint = p.least_bytes + workspace_bytes
-    row_blocks = pieces(shapes.sides[0, 0], s.call_m)
-    (wave_a, wave_b), wave_c = wave * panel_bytes, together * tile_bytes
-    band_bytes = (band * panel_bytes).sum(axis=0) + band[0] * band[1] * tile_bytes
-    return Reuse(
-        visits=visits * loads.reloads,
-        waiting=np.where(s.shuffle_k, 1 / np.minimum(sharers, pieces(shapes.k, s.l1_ka)), 1),
-        task_visits=visits * (row_blocks - 1) * _ONLY_B,
-        task_bytes=np.minimum(passes_at_once * ((wave_a + wave_c) / row_blocks + wave_b), footprint),
-        wave_visits=visits - 1 - band_visits,
-        wave_bytes=np.minimum(2 * passes_at_once * (wave_a + wave_b + wave_c), footprint),
-        band_visits=band_visits,
-        band_bytes=np.minimum(passes_at_once * band_bytes, footprint),
-        footprint_bytes=footprint,
-    )
+def evicted(p: Facts, q: Parameters, touched_bytes: float) -> float:
+    """Give the share of a block that has left L2 by the time that so much else has been touched."""
+    room = q.usable_l2 * p.l2_bytes / touched_bytes
+    room *= room
+    return float(1 / (1 + room * room * room))
 
 
-def _wave_shape(s: Schedule, tiles: Floats, window: Floats, together: Floats) -> Floats:
-    """The tile rows and columns that one wave touches. It spills out of a window too small for it."""
-    most = np.minimum(tiles, together)
-    rows = np.where(s.order == Order.STRIPS_N, together / window[1], window[0])
-    rows = np.minimum(np.maximum(rows, together / most[1]), most[0])
-    columns = np.maximum(together / rows, window[1] * (s.order >= Order.DIAGONAL))
-    return np.array([rows, np.minimum(columns, most[1])])
+def reuse_of(p: Facts, q: Parameters, s: ScheduleRow, g: Grid, workspace_bytes: float) -> Reuse:
+    """Follow four distances: within a wave, within a task, from wave to wave, and from strip to strip."""
+    tiles, by_n = g.tiles_m * g.tiles_n, s.order == Order.STRIPS_N
+    in_strips = s.order <= Order.STRIPS_N or s.order == Order.ASWT
+    window_m, window_n = min(g.tiles_m, s.window_m), min(g.tiles_n, s.window_n)
+    together = 1.0 if s.split == Split.PER_CORE else min(tiles, s.cores)
+
+    # The tile rows and columns that one wave touches. It spills out of a window too small for it.
+    most_n = min(g.tiles_n, together)
+    wave_m = min(max(together / window_n if by_n else window_m, together / most_n), min(g.tiles_m, together))
+    wave_n = min(max(together / wave_m, 0.0 if in_strips else window_n), most_n)
+    sharers_a, sharers_b = together / wave_m, together / wave_n
+    visits_a, visits_b = max(g.tiles_n / sharers_a, 1.0), max(g.tiles_m / sharers_b, 1.0)
+
+    # Each strip, or band of windows, crosses the whole of one operand.
+    band_m, band_n = max(window_m, wave_m * in_strips), g.tiles_n
+    bands_a, bands_b = 0.0, min(np.ceil(g.tiles_m / band_m), visits_b) - 1
+    if by_n:
+        band_m, band_n = g.tiles_m, max(window_n, wave_n)
+        bands_a, bands_b = min(np.ceil(g.tiles_n / band_n), visits_a) - 1, 0.0
+
+    rows, columns = p.m / g.tiles_m, p.n / g.tiles_n
+    panel_a, panel_b = rows * g.k * p.a.stored_bytes, columns * g.k * p.b.stored_bytes
+    tile = rows * columns * (p.out_bytes if s.finish == Finish.NONE else ACCUMULATOR_BYTES)
+    passes_at_once, row_blocks = min(g.tasks, s.cores) / together, np.ceil(g.rows / s.call_m)
+    inputs = (p.m * p.a.stored_bytes + p.n * p.b.stored_bytes) * p.k
+    footprint = p.batch * (inputs + p.out_bytes * p.m * p.n) + workspace_bytes
+    wave_a, wave_b, wave_c = wave_m * panel_a, wave_n * panel_b, together * tile
+    band = band_m * panel_a + band_n * panel_b + band_m * band_n * tile
+
+    ever = evicted(p, q, footprint)
+    in_task = min(evicted(p, q, passes_at_once * ((wave_a + wave_c) / row_blocks + wave_b)), ever)
+    in_waves = min(evicted(p, q, q.wave_distance * passes_at_once * (wave_a + wave_b + wave_c)), ever)
+    in_bands = min(evicted(p, q, passes_at_once * band), ever)
+    # Cores drift apart over a long K, and then fetch again what they should have shared.
+    drift = q.drift * in_waves
+
+    # A padding pass leaves its operand in L2.
+    fetches_a = max(p.cold * (s.pad_a == Padding.NONE), ever) + (g.tiles_n - visits_a) * drift
+    fetches_a += (visits_a - 1 - bands_a) * in_waves + bands_a * in_bands
+    fetches_b = max(p.cold * (s.pad_b == Padding.NONE), ever) + (g.tiles_m - visits_b) * drift
+    fetches_b += (visits_b - 1 - bands_b) * in_waves + bands_b * in_bands
+    fetches_b += visits_b * (row_blocks - 1) * in_task
+    return Reuse(fetches_a, fetches_b, sharers_a, sharers_b, ever)

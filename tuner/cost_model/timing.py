@@ -1,149 +1,172 @@
-"""Turns counted work into time: one term for each pipe and each shared resource. Terms are in cycles."""
+"""The model itself: one schedule's time, with one term for each pipe and each shared resource.
 
-from dataclasses import dataclass
+This module and those that it calls keep to the Python that numba takes, and `compiled.py` compiles them.
+`p` is the problem and its chip, `q` the parameters, `s` a schedule's row and `g` its grid. Terms are in
+cycles. They are written on a *sheet*, where the cores' sums and `explain` find them.
+"""
 
 import numpy as np
 
+from search_spaces.block_order import tail_pieces
+from search_spaces.core_load import BUSY, KINDS, LOAD_ROWS, PER_K, PER_TASK, add_up_cores
+from search_spaces.dtypes import FRACTAL_ROWS
+from search_spaces.schedule import Control, ScheduleRow, Split
 from search_spaces.table import Floats
+from tuner.cost_model.facts import Facts, Grid, grid_of
 from tuner.cost_model.parameters import Parameters
-from tuner.cost_model.work import Work
+from tuner.cost_model.reuse import reuse_of
+from tuner.cost_model.transfers import Load, Store, load_of, passes_of, store_of
 
-# Measured on one core (Ascend/mskpp): the write-out's plateau, and a lone short load.
-_WRITE_OUT_RATE = 114
-_LONE_COPY_CYCLES = 170
+PIPES = ("cube", "l1_to_l0", "gm_to_l1", "write_out", "scalar")
+"""The sheet's rows from `FIRST_PIPE` on, each by kind of task."""
+SHARED_TERMS = ("memory", "pass_beside", "pass_before", "pass_after", "launch")
+"""What belongs to no one core, along the sheet's row `SHARED`."""
+ENDS, SHARED, FIRST_PIPE = range(LOAD_ROWS, LOAD_ROWS + 3)
+SHEET_ROWS = FIRST_PIPE + len(PIPES)
 
-
-@dataclass(frozen=True)
-class Timing:
-    """All in microseconds, with the candidate as the last axis."""
-
-    time_us: Floats
-    core_us: Floats
-    task_pipes_us: dict[str, Floats]
-    """For one task of each kind."""
-    shared_us: dict[str, Floats]
-    """What belongs to no one core."""
+# From the per-pipe profiles in CANN's asc-devkit: the scalar cycles in a step of a hand-written kernel,
+# and how much longer the same loops take with their bounds in memory.
+_COMPILED_STEP_CYCLES = 56
+_RUN_TIME_FACTOR = 1.6
 
 
-def timing(w: Work, q: Parameters) -> Timing:
-    fetches = _fetches(w, q)
-    load = _gm_to_l1(w, q, fetches)
-    pipes = {
-        "cube": w.compute.cube_cycles + w.compute.steps * q.mmad_cycles,
-        "l1_to_l0": w.compute.l0_cycles[0] + w.compute.l0_cycles[1],
-        "gm_to_l1": load[0] + load[1],
-        "write_out": _write_out(w, q),
-        "scalar": _scalar(w, q),
-    }
-    cores = _cores(w, q, pipes, load)
-    vector_rate = w.passes.vector_cores * q.vector_rate
-    shared = {
-        "memory": _memory(w, q, fetches),
-        "pass_beside": w.passes.beside_bytes / vector_rate,
-        "pass_before": w.passes.before_bytes / vector_rate,
-        "pass_after": w.passes.after_bytes / vector_rate + w.passes.slices_summed * q.reduce_cycles,
-        "launch": (q.launch_us + w.passes.mixed * q.mixed_launch_us) * w.chip.mhz,
-    }
-    main = _overlapped(cores.max(axis=0), shared["memory"], shared["pass_beside"])
-    total = shared["launch"] + shared["pass_before"] + main + shared["pass_after"]
-    return Timing(
-        total / w.chip.mhz,
-        cores / w.chip.mhz,
-        {name: cycles / w.chip.mhz for name, cycles in pipes.items()},
-        {name: cycles / w.chip.mhz for name, cycles in shared.items()},
-    )
+def time_us(p: Facts, q: Parameters, s: ScheduleRow, place_under_us: float, sheet: Floats) -> float:
+    """Predict a time. It is first worked out as if the best block order had been found.
+
+    Only if that is under `place_under_us` are the tasks placed on their cores, which is the costly part.
+    """
+    g = grid_of(p, s)
+    passes = passes_of(p, s, g)
+    r = reuse_of(p, q, s, g, passes.workspace_bytes)
+    loads_a, loads_b = g.tiles_n * np.ceil(g.columns / s.a_span_n), g.tiles_m * np.ceil(g.rows / s.b_span_m)
+    a = load_of(p, q, s, g, p.a, p.m, s.l1_m, s.l1_ka, s.pad_a, loads_a, r.fetches_a, r.sharers_a)
+    b = load_of(p, q, s, g, p.b, p.n, s.l1_n, s.l1_kb, s.pad_b, loads_b, r.fetches_b, r.sharers_b)
+    _cost_tasks(p, q, s, g, a, b, store_of(p, q, s, g), sheet)
+
+    vector_cores = s.cores * p.vectors_per_core
+    vector_rate = vector_cores * q.vector_rate
+    written = r.evicted * p.out_bytes * p.batch * p.m * p.n
+    memory = (a.memory_bytes + b.memory_bytes + written) / (p.memory_rate * q.memory_efficiency)
+    widened = s.widen_b * loads_b * p.n * p.k * p.batch
+    beside = passes.beside_bytes / vector_rate + widened / (vector_cores * q.widen_rate)
+    missed = max(r.evicted, p.cold / 2)
+    before = passes.before_bytes * max(1 / vector_rate, missed / (p.memory_rate * q.pass_efficiency))
+    after = passes.after_bytes / vector_rate + passes.slices_summed * q.reduce_cycles
+    launch = p.mhz * (q.launch_us + s.mixed * q.mixed_launch_us)
+    if s.control == Control.MATMUL_API:
+        launch = p.mhz * (q.api_launch_us + s.mixed * q.api_mixed_launch_us)
+    elif s.control == Control.TRITON:
+        launch = p.mhz * q.triton_launch_us
+    for place, cycles in enumerate((memory, beside, before, after, launch)):
+        sheet[SHARED, place] = cycles
+
+    serial, shared = launch + before + after, _eighth_power(memory) + _eighth_power(beside)
+    slowest = _slowest_at_best(p, s, g, sheet) + sheet[ENDS, 0]
+    hopeful_us = (serial + _eighth_root(_eighth_power(slowest) + shared)) / p.mhz
+    if hopeful_us >= place_under_us:
+        return float(hopeful_us)
+    add_up_cores(p, s, sheet)
+    slowest = 0.0
+    for core in range(s.cores):
+        slowest = max(slowest, sheet[BUSY, core] + sheet[ENDS, 0])
+    return float((serial + _eighth_root(_eighth_power(slowest) + shared)) / p.mhz)
 
 
-def _overlapped(*terms: Floats) -> Floats:
-    """The 8-norm: a little over the longest, and most where two are about equal. Squaring is quick."""
-    powers: Floats = np.square(np.square(np.square(terms))).sum(axis=0)
-    return np.sqrt(np.sqrt(np.sqrt(powers)))
+def _eighth_power(cycles: float) -> float:
+    """Prepare a term for the 8-norm, by which terms overlap: a little over the longest of them."""
+    cycles *= cycles
+    cycles *= cycles
+    return cycles * cycles
 
 
-def _misses(w: Work, q: Parameters, touched_bytes: Floats) -> Floats:
-    """The share of a block that has left L2 by the time that so much else has been touched."""
-    room = np.square(q.usable_l2 * w.chip.l2_bytes / touched_bytes)
-    share: Floats = 1 / (1 + room * room * room)
-    return share
+def _eighth_root(power: float) -> float:
+    return float(np.sqrt(np.sqrt(np.sqrt(power))))
 
 
-def _fetches(w: Work, q: Parameters) -> Floats:
-    """How often each operand comes from memory. A padding pass leaves its operand in L2."""
-    r = w.reuse
-    return (
-        np.maximum(w.chip.cold * (1 - w.loads.padded), _misses(w, q, r.footprint_bytes))
-        + r.task_visits * _misses(w, q, r.task_bytes)
-        + r.wave_visits * _misses(w, q, r.wave_bytes)
-        + r.band_visits * _misses(w, q, r.band_bytes)
-    )
+def _cost_tasks(
+    p: Facts, q: Parameters, s: ScheduleRow, g: Grid, a: Load, b: Load, store: Store, sheet: Floats
+) -> None:
+    """Write each kind of task's pipes on the sheet, and its time with them overlapped as buffers allow."""
+    last_rows, last_columns = p.m - (g.tiles_m - 1) * g.rows, p.n - (g.tiles_n - 1) * g.columns
+    down, across = tail_pieces(p, s, int(g.cut)) if s.split == Split.TAIL else (1, 1)
+    padded_k, depth = np.ceil(g.k / p.c0) * p.c0, min(min(s.l1_ka, s.l1_kb), s.flush_k)
+    l1_steps = np.floor(g.k / depth)
+    k_steps = l1_steps * np.ceil(depth / s.l0_k) + np.ceil((g.k - l1_steps * depth) / s.l0_k)
+    single_a, single_b = s.l1a_buffers < 2, s.l1b_buffers < 2
+    single_l0a, single_l0b = s.l0a_buffers < 2, s.l0b_buffers < 2
+    exposed = 0.0 if s.preload else q.first_load_exposed
+
+    for kind in range(2 * KINDS if s.split == Split.TAIL else KINDS):
+        twin = kind & ~((last_rows == g.rows) + 2 * (last_columns == g.columns))
+        if twin != kind:  # An edge that is whole.
+            sheet[PER_TASK, kind], sheet[PER_K, kind] = sheet[PER_TASK, twin], sheet[PER_K, twin]
+            for pipe in range(FIRST_PIPE, SHEET_ROWS):
+                sheet[pipe, kind] = sheet[pipe, twin]
+            continue
+        rows, columns = last_rows if kind & 1 else g.rows, last_columns if kind & 2 else g.columns
+        if kind >= KINDS:
+            rows, columns = np.ceil(rows / down), np.ceil(columns / across)
+
+        padded_rows = np.ceil(rows / FRACTAL_ROWS) * FRACTAL_ROWS
+        padded_columns = np.ceil(columns / FRACTAL_ROWS) * FRACTAL_ROWS
+        l0_down, l0_across = np.ceil(rows / s.l0_m), np.ceil(columns / s.l0_n)
+        steps, tiles = l0_down * l0_across * k_steps, l0_down * l0_across * g.flushes
+        cube = padded_rows * padded_columns * padded_k / p.cube_rate + steps * q.mmad_cycles
+        to_l0a = padded_rows * l0_across * padded_k * p.in_bytes / p.a.l0_rate
+        to_l0b = padded_columns * l0_down * padded_k * p.in_bytes / p.b.l0_rate
+
+        reloads_a, reloads_b = np.ceil(columns / s.a_span_n), np.ceil(rows / s.b_span_m)
+        blocks_a, blocks_b = np.ceil(rows / s.l1_m) * reloads_a, np.ceil(columns / s.l1_n) * reloads_b
+        load_a = rows * reloads_a * a.per_line + blocks_a * a.per_block
+        load_b = columns * reloads_b * b.per_line + blocks_b * b.per_block
+        write_out = rows * (columns * store.per_element + l0_across * store.per_row) + tiles * q.store_cycles
+
+        scalar = steps * _COMPILED_STEP_CYCLES * (_RUN_TIME_FACTOR if s.control == Control.RUN_TIME else 1.0)
+        if s.control == Control.MATMUL_API:
+            copies = blocks_a * a.copies + blocks_b * b.copies
+            scalar = steps * q.api_step_cycles + copies * q.api_copy_cycles + tiles * q.api_tile_cycles
+        elif s.control == Control.TRITON:
+            load_a, load_b = load_a * q.triton_load_factor, load_b * q.triton_load_factor
+            load_a += a.copies * q.triton_step_cycles
+
+        # A single L0A or L0B buffer stalls the cube for its copy, and a single L0C for the write-out.
+        stalled = cube + to_l0a * single_l0a + to_l0b * single_l0b
+        stalled += steps * q.l0_sync_cycles * (single_l0a or single_l0b)
+        if s.l0c_buffers < 2:
+            hidden = max(stalled, scalar) * tiles / steps * s.unit_flag * q.unit_flag_steps
+            stalled += max(write_out - hidden, 0.0)
+
+        # A single L1 buffer exposes its operand's load, and the other's first block at each reload.
+        serial = load_a * single_a + load_b * single_b
+        first = 0.0 if single_a else load_a * a.first_share / blocks_a
+        first += 0.0 if single_b else load_b * b.first_share / blocks_b
+        streaming = max(load_a + load_b - serial - first * exposed, 0.0)
+        if single_a or single_b:
+            calls = np.ceil(rows / s.call_m) * np.ceil(columns / s.call_n) * g.flushes
+            serial += first * calls * q.reload_exposed
+        powers = _eighth_power(stalled) + _eighth_power(to_l0a + to_l0b) + _eighth_power(streaming)
+        powers += _eighth_power(write_out) + _eighth_power(scalar)
+        sheet[PER_TASK, kind], sheet[PER_K, kind] = first * exposed, (_eighth_root(powers) + serial) / g.k
+        for pipe, cycles in enumerate((cube, to_l0a + to_l0b, load_a + load_b, write_out, scalar)):
+            sheet[FIRST_PIPE + pipe, kind] = cycles
+        if kind == 0:  # A core's pipeline fills once and drains once.
+            fill = first * min(stalled / (load_a + load_b), 1.0) * (1 - exposed)
+            sheet[ENDS, 0] = fill + write_out / tiles * q.drain_exposed
 
 
-def _gm_to_l1(w: Work, q: Parameters, fetches: Floats) -> Floats:
-    """For each operand: as fast as the core's own copy engine, or as its share of L2's bandwidth."""
-    x = w.loads
-    hit = (1 + q.load_misalignment * x.misalignment * x.straddles) * (1 + q.stride_conflict * x.conflict)
-    miss = fetches / w.reuse.visits * w.reuse.waiting * np.where(x.straddles, x.line_waste, 1)
-    alone = x.bytes * (hit / q.hit_rate + miss / q.miss_rate)
-    alone += x.rows * (q.row_cycles + q.misaligned_row_cycles * x.misalignment)
-    shared = x.bytes * (w.shapes.active_cores / q.l2_read_rate)
-    return np.maximum(alone, shared) + x.copies * q.copy_cycles + x.lone_rows * _LONE_COPY_CYCLES
-
-
-def _write_out(w: Work, q: Parameters) -> Floats:
-    per_byte = np.maximum(1 / _WRITE_OUT_RATE, w.shapes.active_cores / q.l2_write_rate)
-    per_byte *= 1 + q.store_misalignment * w.stores.misalignment
-    return w.stores.bytes * per_byte + w.stores.rows * q.row_cycles + w.compute.tiles * q.store_cycles
-
-
-def _scalar(w: Work, q: Parameters) -> Floats:
-    c, copies = w.compute, w.loads.copies[0] + w.loads.copies[1]
-    api: Floats = c.steps * q.api_step_cycles + copies * q.api_copy_cycles + c.tiles * q.api_tile_cycles
-    return c.scalar_cycles + c.api * api
-
-
-def _memory(w: Work, q: Parameters, fetches: Floats) -> Floats:
-    read: Floats = (w.loads.operand_bytes * fetches * w.loads.line_waste).sum(axis=(0, 1))
-    written = w.stores.output_bytes * _misses(w, q, w.reuse.footprint_bytes)
-    return (read + written) / (w.chip.memory_rate * q.memory_efficiency)
-
-
-def _cube_with_stalls(w: Work, q: Parameters, pipes: dict[str, Floats]) -> Floats:
-    """A single L0A or L0B buffer stalls the cube for its copy, and a single L0C for the write-out."""
-    c = w.compute
-    busy = pipes["cube"] + (c.l0_cycles * c.l0_single).sum(axis=0)
-    busy += c.steps * (c.l0_single.max(axis=0) * q.l0_sync_cycles)
-    hidden = np.maximum(busy, pipes["scalar"]) * c.tiles / c.steps * (w.stores.unit_flag * q.unit_flag_steps)
-    stalled: Floats = busy + np.maximum(pipes["write_out"] - hidden, 0) * w.stores.single
-    return stalled
-
-
-def _cores(w: Work, q: Parameters, pipes: dict[str, Floats], load: Floats) -> Floats:
-    """Each core's time: its tasks' pipes overlapped as far as the buffers allow."""
-    cube = _cube_with_stalls(w, q, pipes)
-    serial = (load * w.loads.single).sum(axis=0)
-    first = (load * w.loads.first_share * (1 - w.loads.single)).sum(axis=0)
-    exposed = (1 - w.preload) * q.first_load_exposed
-    start = first * exposed
-    streaming = np.maximum(pipes["gm_to_l1"] - serial - start, 0)
-    steady = _overlapped(cube, pipes["l1_to_l0"], streaming, pipes["write_out"], pipes["scalar"])
-    steady += serial + first * w.compute.calls * (w.loads.single.max(axis=0) * q.reload_exposed)
-
-    # A core's pipeline fills once and drains once.
-    fill = first[0] * np.minimum(cube[0] / pipes["gm_to_l1"][0], 1) * (1 - exposed)
-    ends: Floats = fill + pipes["write_out"][0] / w.compute.tiles[0]
-    if w.placement is None:
-        return _slowest_at_best(w, start + steady)[None] + ends
-    busy: Floats = np.einsum("ckr,kr->cr", w.placement.tasks, start)
-    busy += np.einsum("ckr,kr->cr", w.placement.depth, steady)
-    return busy + ends * (busy > 0)
-
-
-def _slowest_at_best(w: Work, task: Floats) -> Floats:
-    """The slowest core if the short edge tasks fell to just those cores that have one task more."""
-    cores, count = w.shapes.active_cores, w.shapes.counts.sum(axis=0)
-    total: Floats = (w.shapes.counts * task).sum(axis=0)
-    waves = np.ceil(count / cores)
-    saved = (count * task[0] - total) / (count - (waves - 1) * cores)
-    whole_tasks = np.maximum(waves * task[0] - saved, task[0])
-    slowest: Floats = np.maximum(total / cores, whole_tasks * (1 - w.streamed))
-    return slowest
+def _slowest_at_best(p: Facts, s: ScheduleRow, g: Grid, sheet: Floats) -> float:
+    """Give the slowest core's time if the short edge tasks fell to just the cores that have one task more."""
+    mean_k, total = p.k / s.split_k, 0.0
+    for kind in range(KINDS):
+        count = (1.0 if kind & 1 else g.tiles_m - 1) * (1.0 if kind & 2 else g.tiles_n - 1)
+        total += count * s.split_k * p.batch * (sheet[PER_TASK, kind] + mean_k * sheet[PER_K, kind])
+    full, waves = sheet[PER_TASK, 0] + mean_k * sheet[PER_K, 0], np.ceil(g.tasks / g.active_cores)
+    if g.cut and s.split == Split.STREAM:
+        steps = np.ceil(p.k / s.split_unit)
+        return float(total / g.tasks * (waves - 1 + np.ceil(g.cut * steps / s.cores) / steps))
+    if g.cut:
+        piece = sheet[PER_TASK, KINDS] + p.k * sheet[PER_K, KINDS]
+        return float(total / g.tasks * (waves - 1 + piece / full))
+    saved = (g.tasks * full - total) / (g.tasks - (waves - 1) * g.active_cores)
+    longest = sheet[PER_TASK, 0] + g.k * sheet[PER_K, 0]
+    return float(max(max(total / g.active_cores, waves * full - saved), longest))

@@ -1,178 +1,164 @@
-"""Counts the traffic between the cores and global memory. Axes are as in `TaskShapes`."""
+"""What it costs to move data between global memory and the cores. Costs are in cube cycles."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from search_spaces import Schedule, Soc
 from search_spaces.dtypes import ACCUMULATOR_BYTES
-from search_spaces.schedule import Finish, Padding, Split
-from search_spaces.soc import ARCH_950
-from search_spaces.table import Floats, Ints
-from tuner.cost_model.task_shapes import TaskShapes, pair, pieces
+from search_spaces.schedule import Finish, Padding, ScheduleRow, Split
+from tuner.cost_model.facts import Facts, Grid, Operand
+from tuner.cost_model.parameters import Parameters
 
 LINE_BYTES = 512
 _FAST_ALIGNMENT = 256
-_CONFLICT_FREE_STRIDE = 8192
-_LONGEST_STRIDE = 65535
+_CONFLICT_FREE_STRIDE, _WORST_STRIDE = 8192, 65536
+_BURST_BYTES = 64
 _WORKSPACE_ROW_ALIGNMENT = 256
-_MX_SCALE_BYTES = 1 / 32
-_SPARSE_SHARE = 1 / 2 + 1 / 8
-"""Half of B's values, and their index."""
+# Measured on one core (Ascend/mskpp): the write-out's plateau, and a lone short load.
+_WRITE_OUT_RATE = 114
+_LONE_COPY_CYCLES = 170
 
 
-@dataclass(frozen=True)
-class Loads:
-    """For each operand of one task."""
+class Load(NamedTuple):
+    """One operand's way into L1 (MTE2), over the whole K of a task."""
 
-    bytes: Floats
-    rows: Floats
-    copies: Floats
-    lone_rows: Floats
-    """Rows that need an instruction each, since the stride overflows its 16-bit field."""
-    reloads: Floats
-    first_share: Floats
-    """Of the task's loads, the first copy."""
-    single: Floats
-    """1 for an operand with one L1 buffer."""
-    misalignment: Floats
-    """Halvings of the rows' alignment below 256 B."""
-    straddles: Floats
-    """1 where a row is longer than its alignment, so that the copy engine cuts it up."""
-    line_waste: Floats
-    """Bytes of the whole lines that a row touches, over its own."""
-    conflict: Floats
-    """Doublings of the stride's alignment above 8 KiB: such rows fall on few channels."""
-    padded: Floats
-    operand_bytes: Floats
-    """Of the whole operand."""
+    per_line: float
+    """For each row of A, or column of B."""
+    per_block: float
+    """For each L1 block of them."""
+    copies: float
+    """For each such block."""
+    first_share: float
+    """Of a block's K, the part in its first copy."""
+    memory_bytes: float
+    """What the whole kernel reads of it from memory."""
 
 
-@dataclass(frozen=True)
-class Stores:
-    """For one task."""
+class Store(NamedTuple):
+    """The write-out (FixPipe)."""
 
-    bytes: Floats
-    rows: Floats
-    misalignment: Floats
-    """From 0 for whole lines to 1 for rows aligned to 32 B."""
-    single: Floats
-    """1 where L0C has one buffer."""
-    unit_flag: Ints
-    output_bytes: float
-    """Of the whole output."""
+    per_element: float
+    per_row: float
 
 
-@dataclass(frozen=True)
-class Passes:
+class Passes(NamedTuple):
     """The bytes that all vector cores move before, beside and after the cubes' work."""
 
-    before_bytes: Floats
-    beside_bytes: Floats
-    after_bytes: Floats
-    slices_summed: Floats
-    vector_cores: Floats
-    mixed: Ints
-    workspace_bytes: Floats
+    before_bytes: float
+    beside_bytes: float
+    after_bytes: float
+    slices_summed: float
+    workspace_bytes: float
 
 
-def _alignment(*offsets: ArrayLike, most: int = LINE_BYTES) -> Floats:
-    """The largest power of two, up to `most`, that divides all of these byte counts."""
-    bits: Ints = np.array(most)
-    for offset in offsets:
-        bits = bits | np.ceil(offset).astype(np.int64)
-    return (bits & -bits).astype(np.float64)
+def _lowest_bit(bits: int) -> float:
+    return float(bits & -bits)
 
 
-def count_loads(s: Schedule, soc: Soc, shapes: TaskShapes) -> Loads:
-    p, sides, k = s.problem, shapes.sides, shapes.k
-    element = pair(1, _SPARSE_SHARE if p.sparse else 1) * (p.in_bytes + (p.quant == "mx") * _MX_SCALE_BYTES)
-    l1_side, l1_k = pair(s.l1_m, s.l1_n), np.minimum(pair(s.l1_ka, s.l1_kb), s.flush_k)
-    reloads = pieces(sides[::-1], pair(s.a_span_n, s.b_span_m))
-    blocks, k_steps = pieces(sides, l1_side) * reloads, pieces(k, l1_k)
-
-    padding = pair(s.pad_a, s.pad_b)
-    in_rows = pair(p.format_a == "nd", p.format_b == "nd") * (padding != Padding.NZ)
-    strided = in_rows * (padding == Padding.NONE)
-    along_k, stride = pair(not p.trans_a, p.trans_b), pair(p.a_stride, p.b_stride)
-    rows = np.where(along_k, sides * reloads * k_steps, blocks * k) * in_rows
-    row = np.minimum(np.where(along_k, l1_k, l1_side), stride)
-    row_bytes, stride_bytes, partial = (
-        row * p.in_bytes,
-        stride * p.in_bytes * strided,
-        strided * (row < stride),
-    )
-    alignment = _alignment(stride_bytes, row_bytes * partial)
-    return Loads(
-        bytes=sides * reloads * (k * element),
-        rows=rows,
-        copies=blocks * k_steps,
-        lone_rows=rows * (strided * (stride > _LONGEST_STRIDE) * (soc.arch != ARCH_950)),
-        reloads=reloads[:, :1],
-        first_share=np.minimum(l1_k / k, 1) / blocks,
-        single=2 - np.minimum(pair(s.l1a_buffers, s.l1b_buffers), 2),
-        misalignment=np.log2(np.maximum(_FAST_ALIGNMENT / alignment, 1)),
-        straddles=np.where(row_bytes > alignment, 1.0, 0.0),
-        line_waste=1 + partial * (LINE_BYTES - np.minimum(alignment, row_bytes)) / row_bytes,
-        conflict=np.log2(np.maximum(_alignment(stride_bytes, most=2**16) / _CONFLICT_FREE_STRIDE, 1))
-        * strided,
-        padded=np.minimum(padding, 1),
-        operand_bytes=pair(p.m, p.n) * element * (float(p.k) * p.batch),
-    )
+def _doublings(low: float, high: float) -> float:
+    """Count the doublings from one power of two up to another."""
+    count = 0.0
+    while low < high:
+        low, count = 2 * low, count + 1
+    return count
 
 
-def count_stores(s: Schedule, shapes: TaskShapes) -> Stores:
-    p, (rows, columns) = s.problem, shapes.sides
-    to_workspace = (s.finish != Finish.NONE) & (s.split != Split.STREAM)
-    element = np.where(to_workspace, ACCUMULATOR_BYTES, p.out_bytes)
+def load_of(
+    p: Facts,
+    q: Parameters,
+    s: ScheduleRow,
+    g: Grid,
+    x: Operand,
+    whole: int,
+    l1_side: int,
+    l1_k: int,
+    padding: int,
+    loads: float,
+    fetches: float,
+    sharers: float,
+) -> Load:
+    """Cost operand `x`, whose other side than K is `whole`. The cores load all of it `loads` times."""
+    depth = float(min(l1_k, s.flush_k))
+    copies = np.ceil(g.k / depth)
+    in_rows = x.in_rows > 0 and padding != Padding.NZ
+    strided = in_rows and padding == Padding.NONE
+    element = min(x.stored_bytes, p.in_bytes)
+    row = min(depth if x.along_k else float(l1_side), x.stride)
+    row_bytes, broken = row * element, strided and row < x.stride
+    pitch = int(np.ceil(x.stride * element)) if strided else LINE_BYTES
+    alignment = _lowest_bit(LINE_BYTES | pitch | int(np.ceil(row_bytes)) * broken)
+    misalignment = _doublings(alignment, float(_FAST_ALIGNMENT))
+    conflict = _doublings(float(_CONFLICT_FREE_STRIDE), _lowest_bit(_WORST_STRIDE | pitch))
+    straddles = row_bytes > alignment
+    # The rest of the lines that a row touches, over its own bytes.
+    spare = (LINE_BYTES - min(alignment, row_bytes)) / row_bytes * broken
+    waste = 1 + spare * (q.straddled_line_waste if straddles else q.short_row_waste)
+    waste *= 1 + q.memory_conflict * conflict
+
+    # Cores that share a block wait for its one fetch, unless each starts at another K.
+    waiting = 1 / min(sharers, copies) if s.shuffle_k else 1 / sharers + q.sharer_wait * (1 - 1 / sharers)
+    missed = min(fetches * sharers / loads, 1.0) * waiting
+    hit = (1 + q.load_misalignment * misalignment * straddles) * (1 + q.stride_conflict * conflict)
+    line_bytes = g.k * (x.loaded_bytes if s.widen_b else x.stored_bytes)
+    alone = line_bytes * (hit / q.hit_rate + missed * waste / q.miss_rate)
+
+    row_cycles = q.row_cycles + q.misaligned_row_cycles * misalignment
+    if strided and not broken:
+        row_cycles = q.narrow_row_cycles if pitch < _BURST_BYTES else row_cycles * q.unbroken_row_share
+    rows = (copies if x.along_k else g.k / min(l1_side, x.stride)) * in_rows
+    per_line = max(alone + rows * row_cycles, line_bytes * g.active_cores / q.l2_read_rate)
+    per_block = copies * (q.copy_cycles + missed * q.miss_cycles)
+    if strided and x.stride > p.longest_stride:
+        # The stride overflows its 16-bit field, so each row needs an instruction of its own.
+        per_line += rows * _LONE_COPY_CYCLES
+    memory_bytes = x.stored_bytes * whole * p.k * p.batch * fetches * waste
+    return Load(per_line, per_block, copies, min(depth / g.k, 1.0), memory_bytes)
+
+
+def store_of(p: Facts, q: Parameters, s: ScheduleRow, g: Grid) -> Store:
+    """Cost the write-out: at the core's own rate or its share of L2's, and more for parts of lines."""
+    to_workspace = s.finish != Finish.NONE and s.split != Split.STREAM
+    element = ACCUMULATOR_BYTES if to_workspace else int(p.out_bytes)
     # A workspace that the cubes fill tile by tile has rows of its own length, and padded.
-    own_rows = (s.finish == Finish.REDUCE_EACH) | (s.finish == Finish.DEQUANTISE)
-    row_bytes = np.where(own_rows, columns[0], p.n) * element
-    padded = (s.finish > Finish.REDUCE) | (s.pad_c != Padding.NONE)
-    stride = np.where(
-        padded, pieces(row_bytes, _WORKSPACE_ROW_ALIGNMENT) * _WORKSPACE_ROW_ALIGNMENT, row_bytes
-    )
-    alignment = _alignment(stride * (s.pad_c == Padding.NONE), s.l0_n * element * (s.l0_n < p.n))
-    in_rows = p.format_c == "nd"
-    return Stores(
-        bytes=rows * columns * (shapes.flushes * element),
-        rows=rows * pieces(columns, s.l0_n) * (shapes.flushes * in_rows),
-        misalignment=np.sqrt(np.log2(LINE_BYTES / alignment) / 4) * in_rows,
-        single=np.where(s.l0c_buffers < 2, 1.0, 0.0),
-        unit_flag=s.unit_flag,
-        output_bytes=float(p.batch * p.m * p.n * p.out_bytes),
-    )
+    own_rows = s.finish == Finish.REDUCE_EACH or s.finish == Finish.DEQUANTISE
+    pitch = (int(g.columns) if own_rows else p.n) * element
+    if s.finish > Finish.REDUCE:
+        pitch = -(-pitch // _WORKSPACE_ROW_ALIGNMENT) * _WORKSPACE_ROW_ALIGNMENT
+    offsets = LINE_BYTES | pitch * (s.pad_c == Padding.NONE) | s.l0_n * element * (s.l0_n < p.n)
+    misalignment = np.sqrt(_doublings(_lowest_bit(offsets), float(LINE_BYTES)) / 4) * p.out_in_rows
+    per_byte = max(1 / _WRITE_OUT_RATE, g.active_cores / q.l2_write_rate)
+    per_byte *= 1 + q.store_misalignment * misalignment
+    # Every flush but the first adds to what is there.
+    flushes = 1 + (g.flushes - 1) * q.atomic_factor
+    return Store(per_byte * element * flushes, q.store_row_cycles * p.out_in_rows * g.flushes)
 
 
-def count_passes(s: Schedule, soc: Soc, shapes: TaskShapes, loads: Loads) -> Passes:
-    p, (rows, columns) = s.problem, shapes.sides[:, 0]
-    outputs = float(p.batch * p.m * p.n)
-    accumulators = s.split_k.astype(np.float64) * (outputs * ACCUMULATOR_BYTES)
-    tile = rows * columns * ACCUMULATOR_BYTES
-    wave = tile * shapes.active_cores
-    slices = s.split_k * 1.0
-    if (streamed := s.split == Split.STREAM).any():
-        cut = s.tiles % s.cores
-        accumulators = np.where(streamed, (cut > 0) * (wave + tile * cut), accumulators)
-        slices = np.where(streamed, (cut > 0) * pieces(s.cores, np.maximum(cut, 1)), slices)
+def passes_of(p: Facts, s: ScheduleRow, g: Grid) -> Passes:
+    """Count the vector cores' work: padding, and whatever finishes the cubes' accumulators."""
+    outputs = float(p.batch) * p.m * p.n
+    accumulators, slices = outputs * s.split_k * ACCUMULATOR_BYTES, float(s.split_k)
+    tile = g.rows * g.columns * ACCUMULATOR_BYTES
+    wave = tile * g.active_cores
+    if s.split == Split.STREAM:
+        accumulators, slices = (wave + tile * g.cut, np.ceil(s.cores / g.cut)) if g.cut else (0.0, 0.0)
 
-    def by_finish(*, reduce: Floats, reduce_each: Floats, cast: Floats, dequantise: Floats) -> Floats:
-        chosen: Floats = np.choose(s.finish, [np.zeros(len(s)), reduce, reduce_each, cast, dequantise])
-        return chosen
+    after, workspace = 0.0, 0.0
+    if s.finish == Finish.REDUCE:
+        after, workspace = accumulators, accumulators
+    elif s.finish == Finish.REDUCE_EACH:
+        after, workspace = wave, 2 * wave
+    elif s.finish == Finish.CAST:
+        after, workspace = wave * min(s.l1_m / g.rows, 1.0), accumulators
+    elif s.finish == Finish.DEQUANTISE:
+        after, workspace = tile * s.cores, 2 * wave
 
-    padded_bytes = (loads.operand_bytes * loads.padded).sum(axis=(0, 1))
+    padded_a, padded_b = s.pad_a != Padding.NONE, s.pad_b != Padding.NONE
+    padded = (p.a.stored_bytes * p.m * padded_a + p.b.stored_bytes * p.n * padded_b) * p.k * p.batch
     padded_output = outputs * p.out_bytes * (s.pad_c != Padding.NONE)
-    last_block = wave * np.minimum(s.l1_m / rows, 1)
     return Passes(
-        before_bytes=2 * padded_bytes,
-        beside_bytes=accumulators * (s.finish > Finish.REDUCE),
-        after_bytes=2 * padded_output
-        + by_finish(reduce=accumulators, reduce_each=wave, cast=last_block, dequantise=tile * s.cores),
-        slices_summed=slices * ((s.finish == Finish.REDUCE) | (s.finish == Finish.REDUCE_EACH)),
-        vector_cores=s.cores * soc.vector_cores / soc.cube_cores,
-        mixed=s.mixed,
-        workspace_bytes=padded_bytes
-        + padded_output
-        + by_finish(reduce=accumulators, reduce_each=2 * wave, cast=accumulators, dequantise=2 * wave),
+        2 * padded,
+        accumulators * (s.finish > Finish.REDUCE),
+        2 * padded_output + after,
+        slices * (s.finish == Finish.REDUCE or s.finish == Finish.REDUCE_EACH),
+        padded + padded_output + workspace,
     )

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from search_spaces import Table, Target, Tiling
 from tuner.cost_model.calibrated import Models
@@ -15,9 +15,13 @@ class RowCheck:
     violations: str
     """The names of the broken rules joined by `+`, or why the kernel refuses the problem."""
     predicted_us: float | None = None
+    low_us: float | None = None
+    high_us: float | None = None
+    """The 80% interval of the predicted time."""
 
 
 def check_rows(rows: Iterable[Row], models: Models) -> list[RowCheck]:
+    """Check and predict each row. One with no knobs stands for what runs without tuning."""
     checks: list[RowCheck] = []
     legal: defaultdict[tuple[Target, int], dict[int, Tiling]] = defaultdict(dict)
     for place, row in enumerate(rows):
@@ -26,14 +30,20 @@ def check_rows(rows: Iterable[Row], models: Models) -> list[RowCheck]:
             if refusal := target.kernel.unsupported(target.problem, target.soc):
                 checks.append(RowCheck(f"PROBLEM: {refusal}"))
             elif target.stock() is None and not any(row.get(knob) for knob in target.kernel.knob_names):
-                checks.append(RowCheck(""))  # CANN's own tiling: legal, and closed to the model.
+                checks.append(RowCheck(""))  # CANN's own tiling, which is legal whatever it is.
+                own = target.kernel.estimated_stock(target.problem, target.soc).tiling
+                if own and target.has_model:
+                    legal[target, target.problem.active_groups][place] = own
             else:
                 tiling = target.kernel.parse_tiling(target.problem, target.soc, row)
                 checks.append(RowCheck("+".join(target.violations(tiling))))
                 if not checks[-1].violations and target.has_model:
                     legal[target, target.problem.active_groups][place] = tiling
     for (target, _), tilings in legal.items():
-        times = models.for_soc(target.soc).predict(target, Table.of(list(tilings.values())))
+        model = models.for_soc(target.soc)
+        times = model.predict(target, Table.of(list(tilings.values())))
         for place, time_us in zip(tilings, times.tolist(), strict=True):
-            checks[place] = replace(checks[place], predicted_us=round(time_us, 3))
+            checks[place] = RowCheck(
+                "", *(round(us, 3) for us in (time_us, *model.interval(target, time_us)))
+            )
     return checks

@@ -4,10 +4,13 @@ That is: baseK a multiple of 16, one K step dividing the other, double L0A and L
 split-K templates only the 128 × 128 tiles and L1 steps that CANN's own tiler uses.
 """
 
+from itertools import product
+
 import numpy as np
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES, FRACTAL_ROWS
 from search_spaces.kernels.cann.matmul_fields import KNOBS, SPLIT_TILE, Template, split_base_k
+from search_spaces.moves import few_depths, with_quick_form
 from search_spaces.problem import Problem
 from search_spaces.soc import Soc
 from search_spaces.table import Ints, Table, ceil_div, floor_pow2, round_up
@@ -18,6 +21,27 @@ _MOST_PARTIAL_SUMS_BYTES = 512 << 20
 """A row makes every call allocate this workspace, beside a model that may fill the memory."""
 _RESIDENT_K = 256
 _WINDOW_SIDES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
+_FEW_WINDOWS = np.array(
+    [
+        (1, 32),
+        (2, 10),
+        (3, 8),
+        (4, 5),
+        (4, 32),
+        (5, 4),
+        (6, 6),
+        (8, 3),
+        (8, 8),
+        (8, 32),
+        (12, 12),
+        (16, 16),
+        (32, 1),
+        (32, 2),
+        (32, 4),
+        (32, 8),
+        (32, 32),
+    ]
+)
 
 
 def seeds(p: Problem, soc: Soc) -> Table:
@@ -42,7 +66,7 @@ def _blank(p: Problem, soc: Soc, kind: Template) -> Table:
 
 
 def _base_tiles(p: Problem, soc: Soc, t: Table) -> Table:
-    """Every base tile that fits L0C, twice if it can, with the deepest baseK that is a power of two."""
+    """Give every base tile that fits L0C, twice if it can, with the deepest power of two as baseK."""
     longest = int(soc.l0a_bytes / (2 * FRACTAL_ROWS * p.in_bytes))
     m, n = (
         np.arange(FRACTAL_ROWS, min(round_up(side, FRACTAL_ROWS), longest) + 1, FRACTAL_ROWS)
@@ -88,7 +112,7 @@ def _with_windows(p: Problem, t: Table, rows: Ints, columns: Ints) -> Table:
 
 
 def _split_tiles(p: Problem, soc: Soc, kind: Template, kept: int, step_k: int) -> Table:
-    """`kept` base tiles of A stay in L1 while B streams past them."""
+    """Keep `kept` base tiles of A in L1 while B streams past them."""
     return _blank(p, soc, kind).set(
         singleCoreK=step_k * split_base_k(p),
         baseM=SPLIT_TILE,
@@ -151,34 +175,59 @@ def _b_resident(p: Problem, soc: Soc) -> Table:
 
 
 def _apart(t: Table) -> tuple[Table, Table]:
-    """The base template's rows, which the moves vary, and the rest."""
+    """Give the base template's rows, which the moves vary, and the rest."""
     base = t.tilingEnable == Template.BASE
     return t.take(base), t.take(~base)
 
 
+def _quick_depths(p: Problem, soc: Soc, t: Table) -> Table:
+    t = _apart(t)[0]
+    fits = soc.l1_bytes // (int(2 * p.in_bytes) * (t.baseM + t.baseN))
+    tile, depth, base_k = few_depths(p, t.singleCoreK, fits, _deepest_base_k(p, soc, t), FRACTAL_ROWS)
+    return _with_uneven_steps(p, t.take(tile).set(baseK=base_k), depth // base_k)
+
+
+def _with_uneven_steps(p: Problem, t: Table, step: Ints) -> Table:
+    """Give both operands that step, and either of them twice that where K is long enough."""
+    short = 2 * step <= ceil_div(p.k, t.baseK)
+    twice, once = t.take(short), step[short]
+    uneven = [_with_steps(twice, 2 * once, once), _with_steps(twice, once, 2 * once)]
+    return Table.join([_with_steps(t, step, step), *uneven])
+
+
+@with_quick_form(_quick_depths)
 def vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
-    """Every baseK and K step; either operand's step may be twice the other's."""
+    """Give every baseK and K step; either operand's step may be twice the other's."""
     t, rest = _apart(t)
     t, place = t.spread(_deepest_base_k(p, soc, t) // FRACTAL_ROWS)
     t = t.set(baseK=(place + 1) * FRACTAL_ROWS)
     fits = soc.l1_bytes // (int(2 * p.in_bytes) * (t.baseM + t.baseN) * t.baseK)
     t, place = t.spread(np.minimum(fits, ceil_div(p.k, t.baseK)))
-    step = place + 1
-    short = 2 * step <= ceil_div(p.k, t.baseK)
-    uneven = [_with_steps(t, a * step, b * step).take(short) for a, b in ((2, 1), (1, 2))]
-    return Table.join([_with_steps(t, step, step), *uneven, rest])
+    return Table.join([_with_uneven_steps(p, t, place + 1), rest])
 
 
+def _windowed(p: Problem, soc: Soc, t: Table, windows: Ints) -> Table:
+    """Give those of these L2 windows that hold half a wave, also on the fewest cores for as many waves."""
+    tiles_m, tiles_n = ceil_div(p.m, t.singleCoreM), ceil_div(p.n, t.singleCoreN)
+    tasks = tiles_m * tiles_n
+    rows, columns = np.minimum(windows[:, 0], tiles_m[:, None]), np.minimum(windows[:, 1], tiles_n[:, None])
+    useful = 2 * rows * columns >= min(soc.cube_cores, _WINDOW_SIDES[-1])
+    # One wave has only one order: a window that holds it all.
+    single = tasks <= soc.cube_cores
+    useful[single], rows[single, 0], columns[single, 0] = False, tiles_m[single], tiles_n[single]
+    useful[single, 0] = True
+    row = useful.nonzero()[0]
+    t = _with_windows(p, t.take(row), rows[useful], columns[useful])
+    fewest = ceil_div(tasks, ceil_div(tasks, soc.cube_cores))[row]
+    return Table.join(
+        [t.take(~single[row]), t.set(usedCoreNum=fewest).take(single[row] | (fewest < soc.cube_cores))]
+    )
+
+
+@with_quick_form(lambda p, soc, t: _windowed(p, soc, _apart(t)[0], _FEW_WINDOWS))
 def vary_windows(p: Problem, soc: Soc, t: Table) -> Table:
-    """L2 windows that hold at least a wave, and the fewest cores that need no more waves."""
+    """Give every useful L2 window and core count."""
     t, rest = _apart(t)
-    tasks = ceil_div(p.m, t.singleCoreM) * ceil_div(p.n, t.singleCoreN)
-    single, t = t.take(tasks <= soc.cube_cores), t.take(tasks > soc.cube_cores)
-    single = _with_windows(p, single, ceil_div(p.m, single.baseM), ceil_div(p.n, single.baseN))
-    single = single.set(usedCoreNum=single.l2MTileBlock * single.l2NTileBlock)
-    t = t.cross(l2MTileBlock=_WINDOW_SIDES, l2NTileBlock=_WINDOW_SIDES)
-    t = _with_windows(p, t, t.l2MTileBlock, t.l2NTileBlock)
-    t = t.take(2 * t.l2MTileBlock * t.l2NTileBlock >= min(soc.cube_cores, _WINDOW_SIDES[-1])).distinct()
-    tasks = ceil_div(p.m, t.singleCoreM) * ceil_div(p.n, t.singleCoreN)
-    fewest = ceil_div(tasks, ceil_div(tasks, soc.cube_cores))
-    return Table.join([single, t, t.set(usedCoreNum=fewest).take(fewest < soc.cube_cores), rest])
+    return Table.join(
+        [_windowed(p, soc, t, np.array(list(product(_WINDOW_SIDES, repeat=2)))).distinct(), rest]
+    )

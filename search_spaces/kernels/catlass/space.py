@@ -8,6 +8,7 @@ import numpy as np
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES
 from search_spaces.kernels.catlass.rules import STAGES, alignment
+from search_spaces.moves import few_depths, with_quick_form
 from search_spaces.problem import Problem
 from search_spaces.soc import Soc
 from search_spaces.table import Ints, Table, ceil_div, floor_pow2, round_up
@@ -15,6 +16,7 @@ from search_spaces.table import Ints, Table, ceil_div, floor_pow2, round_up
 STOCK_OFFSET = 3
 MAX_OFFSET = 16
 """A wider strip holds most of a wave in one column of tiles, as the other direction's narrow strips do."""
+_FEW_OFFSETS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16])
 
 
 def stock_direction(p: Problem) -> int:
@@ -22,7 +24,7 @@ def stock_direction(p: Problem) -> int:
 
 
 def task_rows(p: Problem) -> int:
-    """The rows that are tiled together: those of one group."""
+    """Give the rows that are tiled together: those of one group."""
     return ceil_div(p.m, p.loaded_groups)
 
 
@@ -37,14 +39,14 @@ def task_count(p: Problem, t: Table) -> Ints:
 
 
 def depth_limits(p: Problem, soc: Soc, t: Table) -> tuple[Ints, Ints]:
-    """The largest `l1_k` and `l0_k` that fit beside each row's tile."""
+    """Give the largest `l1_k` and `l0_k` that fit beside each row's tile."""
     l1_k = (soc.l1_bytes - t.l1_n * p.bias_bytes) / (STAGES * p.in_bytes * (t.l1_m + t.l1_n))
     l0_k = np.minimum(soc.l0a_bytes / t.l1_m, soc.l0b_bytes / t.l1_n) / (STAGES * p.in_bytes)
     return l1_k.astype(np.int64), l0_k.astype(np.int64)
 
 
 def with_ordinary_depth(p: Problem, soc: Soc, t: Table) -> Table:
-    """The deepest powers of two that fit, but shallow enough that loads overlap the cube on a short K."""
+    """Set the deepest powers of two that fit, but so that loads still overlap the cube on a short K."""
     l1_limit, l0_limit = depth_limits(p, soc, t)
     line = int(512 / p.in_bytes)
     wanted = np.minimum(np.maximum(p.k // t.split_k // 4, line), np.maximum(p.k // t.split_k, alignment(p)))
@@ -53,7 +55,7 @@ def with_ordinary_depth(p: Problem, soc: Soc, t: Table) -> Table:
 
 
 def output_tiles(p: Problem, soc: Soc) -> Table:
-    """Every output tile that fits L0C, with ordinary values for the other knobs."""
+    """Give every output tile that fits L0C, with ordinary values for the other knobs."""
     step = alignment(p)
     longest = int(soc.l0a_bytes / (STAGES * p.in_bytes * step))
     rows = Table({"l1_m": np.arange(step, min(round_up(task_rows(p), step), longest) + 1, step)})
@@ -74,8 +76,14 @@ def output_tiles(p: Problem, soc: Soc) -> Table:
     return with_ordinary_depth(p, soc, t)
 
 
+def quick_depths(p: Problem, soc: Soc, t: Table) -> Table:
+    tile, l1_k, l0_k = few_depths(p, ceil_div(p.k, t.split_k), *depth_limits(p, soc, t), alignment(p))
+    return t.take(tile).set(l1_k=l1_k, l0_k=l0_k)
+
+
+@with_quick_form(quick_depths)
 def vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
-    """Every `l0_k`, and every `l1_k` that is a multiple of it."""
+    """Give every `l0_k`, and every `l1_k` that is a multiple of it."""
     step = alignment(p)
     t, place = t.spread(np.minimum(depth_limits(p, soc, t)[1], round_up(p.k, step)) // step)
     t = t.set(l0_k=(place + 1) * step)
@@ -84,29 +92,36 @@ def vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
 
 
 def vary_cores(p: Problem, soc: Soc, t: Table) -> Table:
-    """All cores, and the fewest that need no more waves; and the fewest for one wave more."""
+    """Give all cores, the fewest that need no more waves, and the fewest for one wave more."""
     tasks = task_count(p, t)
     waves = ceil_div(tasks, soc.cube_cores)
-    options = np.column_stack(
-        [np.full(len(t), soc.cube_cores), ceil_div(tasks, waves), ceil_div(tasks, waves + 1)]
-    )
-    row, option = np.nonzero(np.diff(options, axis=1, prepend=0))
+    fewest, fewer = ceil_div(tasks, waves), ceil_div(tasks, waves + 1)
+    options = np.array([np.full(len(t), soc.cube_cores), fewest, fewer]).T
+    row, option = np.array([tasks > 0, fewest < soc.cube_cores, fewer < fewest]).T.nonzero()
     return t.take(row).set(cores=options[row, option])
 
 
-def vary_swizzle(p: Problem, soc: Soc, t: Table) -> Table:
-    """Every strip width in both directions. One wave, or one line of tiles, has only one order."""
+def _swizzled(p: Problem, t: Table, offsets: Ints) -> Table:
+    """Give these strip widths in both directions. One wave, or one line of tiles, has only one order."""
     tiles_m, tiles_n = tile_grid(p, t)
     matters = (task_count(p, t) > t.cores) & (tiles_m > 1) & (tiles_n > 1)
-    by_m = np.minimum(tiles_m, MAX_OFFSET)
-    counts = np.where(matters, by_m + np.minimum(tiles_n, MAX_OFFSET), 1)
-    t, place = t.spread(counts)
-    matters, by_m = np.repeat(matters, counts), np.repeat(by_m, counts)
-    return t.set(
-        swizzle_offset=np.where(matters, np.where(place < by_m, place, place - by_m) + 1, STOCK_OFFSET),
-        swizzle_direction=np.where(matters, place >= by_m, stock_direction(p)),
-    )
+    useful = offsets <= (np.array([tiles_m, tiles_n]) * matters).T[:, :, None]
+    useful[:, stock_direction(p), offsets.searchsorted(STOCK_OFFSET)] |= ~matters
+    row, direction, place = useful.nonzero()
+    return t.take(row).set(swizzle_offset=offsets[place], swizzle_direction=direction)
 
 
+def quick_swizzles(p: Problem, soc: Soc, t: Table) -> Table:
+    return _swizzled(p, t, _FEW_OFFSETS)
+
+
+@with_quick_form(quick_swizzles)
+def vary_swizzle(p: Problem, soc: Soc, t: Table) -> Table:
+    """Give every strip width in both directions."""
+    return _swizzled(p, t, np.arange(1, MAX_OFFSET + 1))
+
+
+@with_quick_form(lambda p, soc, t: quick_swizzles(p, soc, vary_cores(p, soc, t)))
 def vary_order(p: Problem, soc: Soc, t: Table) -> Table:
+    """Give every useful core count with every swizzle."""
     return vary_swizzle(p, soc, vary_cores(p, soc, t))

@@ -22,9 +22,6 @@ def block_schedule(p: Problem, soc: Soc, t: Table) -> Schedule:
         order=t.swizzle_direction,
         window_m=t.swizzle_group,
         window_n=t.swizzle_group,
-        # Measured steps cost a fixed wait plus their bytes, as when a load does not overlap the one before.
-        l1a_buffers=1,
-        l1b_buffers=1,
         unit_flag=0,
-        control=Control.RUN_TIME,
+        control=Control.TRITON,
     )

@@ -45,6 +45,7 @@ def explain(
     print(f"{problem_text(chosen.problem)} on {chosen.soc.name}, {chosen.l2} L2: {chosen.kernel.name}")
     say(knobs_text(knobs))
     say(f"Predicted by the model: {time_text(found.predicted_us)} us, {found.share_of_peak:.0%} of the peak.")
+    say(f"Four timings in five should lie from {time_text(found.low_us)} to {time_text(found.high_us)} us.")
     for sentence in (found.verdict, *found.caveats):
         say(sentence)
     print()

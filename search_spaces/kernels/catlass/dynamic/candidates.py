@@ -1,16 +1,19 @@
 """The candidates: every output tile, then each variant and padding that suits it, then its depth."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES
+from search_spaces.kernel import Move
 from search_spaces.kernels.catlass import space, splitk
 from search_spaces.kernels.catlass.dynamic.stock import stock_tiling
 from search_spaces.kernels.catlass.dynamic.stock_padding import LARGE_OUTPUT
 from search_spaces.kernels.catlass.dynamic.variants import Serial, as_launched, deepest_l0_k
 from search_spaces.kernels.catlass.padding import PAD_ALIGNMENT, needs_padding
 from search_spaces.kernels.catlass.streamk import cuts_a_wave
+from search_spaces.moves import with_quick_form
 from search_spaces.problem import Problem
 from search_spaces.schedule import Padding
 from search_spaces.soc import Soc
@@ -76,6 +79,14 @@ def _awkward_operands(p: Problem) -> list[bool]:
     ]
 
 
+def _quick_depths(p: Problem, soc: Soc, t: Table) -> Table:
+    if p.dtype == "int8":
+        return space.quick_depths(p, soc, t)
+    rows = space.quick_depths(p, soc, t.take(t.serial != Serial.SMALL))
+    return _completed(p, soc, rows.take((rows.l1_k % _DEPTH_STEP == 0) | (rows.l1_k >= p.k)))
+
+
+@with_quick_form(_quick_depths)
 def vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
     if p.dtype == "int8":
         return space.vary_depth(p, soc, t)
@@ -86,11 +97,12 @@ def vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
     return Table.join([t, _completed(p, soc, rows)]).distinct()
 
 
-def vary_order(p: Problem, soc: Soc, t: Table) -> Table:
-    """A stream split keeps every core busy, so only the other variants try fewer."""
+def _ordered(swizzles: Move, p: Problem, soc: Soc, t: Table) -> Table:
+    """Vary cores and swizzle. A stream split keeps every core busy, so only the other variants try fewer."""
     if p.dtype == "int8":
         return space.vary_cores(p, soc, t)
     streams = t.serial == Serial.STREAM_K
-    return space.vary_swizzle(
-        p, soc, Table.join([space.vary_cores(p, soc, t.take(~streams)), t.take(streams)])
-    )
+    return swizzles(p, soc, Table.join([space.vary_cores(p, soc, t.take(~streams)), t.take(streams)]))
+
+
+vary_order = with_quick_form(partial(_ordered, space.quick_swizzles))(partial(_ordered, space.vary_swizzle))

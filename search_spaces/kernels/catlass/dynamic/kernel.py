@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from search_spaces.dtypes import ACCUMULATOR_BYTES
 from search_spaces.kernel import DeviceProgram, Evidence, Knob
 from search_spaces.kernels.catlass import device, streamk
@@ -73,7 +71,7 @@ class Dynamic(CatlassKernel):
     def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
         pipelined = t.serial != Serial.SMALL
         streams, per_token = t.serial == Serial.STREAM_K, t.serial == Serial.PER_TOKEN
-        reduces = (t.serial == Serial.SPLIT_K) | (streams & streamk.cuts_a_wave(p, t))
+        reduces = (t.serial == Serial.SPLIT_K) | streams
         # A staged output leaves through the vector cores task by task, beside the cube's next task.
         staged = pads_output(t) & (t.serial == Serial.STAGED_OUTPUT)
         return tiled_schedule(
@@ -91,7 +89,7 @@ class Dynamic(CatlassKernel):
             pad_a=t.pad_a,
             pad_b=t.pad_b,
             pad_c=pads_output(t) & ~staged,
-            finish=np.select([reduces, staged, per_token], [Finish.REDUCE, Finish.CAST, Finish.DEQUANTISE]),
+            finish=reduces * Finish.REDUCE + staged * Finish.CAST + per_token * Finish.DEQUANTISE,
             mixed=t.serial >= Serial.PADDED,
         )
 
