@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from db.answers import Answer, Source, answers, from_row, known_kernel
-from search_spaces import L2, Problem, Soc
+from search_spaces import KERNELS, L2, Problem, Soc
 from search_spaces.problem import MAX_DIMENSION
 
 
@@ -63,14 +63,24 @@ def serving(connection: sa.Connection, soc: Soc) -> Iterator[AnswerRow]:
 
 
 def around(connection: sa.Connection, soc: Soc, problem: Problem, factor: int) -> Iterator[AnswerRow]:
-    """Of `serving`: the problem's own, and the measured ones with every side within `factor` of its own."""
+    """Give the problem's own rows of `serving`, and the measured ones with every side within `factor` of its.
+
+    A kernel with no model gets its measured ones at any distance.
+    """
     sides = {axis: getattr(problem, axis) for axis in "mnk"}
     near = sa.and_(
         answers.c.source == "measured",
         answers.c.dtype == problem.dtype,
-        *(
-            answers.c[a].between(side // factor, min(side * factor, MAX_DIMENSION))
-            for a, side in sides.items()
+        sa.or_(
+            sa.and_(
+                *(
+                    answers.c[a].between(side // factor, min(side * factor, MAX_DIMENSION))
+                    for a, side in sides.items()
+                )
+            ),
+            answers.c.kernel.in_(
+                [name for name, kernel in list(KERNELS.items()) if not kernel.has_model(soc)]
+            ),
         ),
     )
     return _rows(

@@ -9,12 +9,15 @@ from fastapi.staticfiles import StaticFiles
 
 from api.dashboard.answer_table import LiveAnswerTable
 from api.dashboard.routes import campaigns, exports, model, new_campaign, problem, signin, table, what_if
+from api.http.heavy import ShortQueue
 
 
 def install(app: FastAPI) -> None:
     """Add the pages and their static files."""
     app.state.answer_table = LiveAnswerTable(app.state.context.db)
     app.state.previews = {}
+    app.state.exports = ShortQueue("exports", running=1, waiting=3)
+    app.state.slow_pages = ShortQueue("pages", running=4, waiting=16)
     pages = APIRouter(lifespan=_read_answers)
     for page in (table, exports, problem, what_if, new_campaign, campaigns, model, signin):
         pages.include_router(page.router)

@@ -23,7 +23,7 @@ def parse_soc(key: str) -> Soc:
 def target_query(target: Target) -> dict[str, object]:
     """Leaves out the problem's fields that are at their defaults."""
     p = target.problem
-    defaults = Problem(1, 1, 1).to_fields() | {"out_dtype": p.default_out_dtype}
+    defaults = Problem(1, 1, 1).to_fields() | {"out_dtype": p.default_out_dtype, "weight_dtype": p.dtype}
     fields = {
         name: int(value) if value is True else value
         for name, value in p.to_fields().items()

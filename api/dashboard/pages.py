@@ -1,13 +1,14 @@
 """What every page shares: its templates, its headers, and errors shown as pages."""
 
+import re
 import shlex
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import anyio.from_thread
 import jinja2
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
@@ -24,6 +25,7 @@ from search_spaces.table import ceil_div
 from search_spaces.values import parse_int
 
 _Result = TypeVar("_Result")
+_OWN_LINK = re.compile(r'\b(?:href|src|action)="(?=/)')
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -67,6 +69,9 @@ def render(request: Request, template: str, status: int = 200, **values: object)
     html = _templates.get_template(template).render(
         shared | values, KERNELS=kernel_and_family_names(), query=dict(request.query_params)
     )
+    if prefix := request.scope.get("root_path"):
+        # Users' text is escaped, so only the templates' own attributes can match.
+        html = _OWN_LINK.sub(rf"\g<0>{prefix}", html)
     return HTMLResponse(html, status)
 
 
@@ -96,7 +101,8 @@ class _PageRoute(APIRoute):
                 reason = str(error) if form_proof(request) else "The database failed. Sign in to see why."
                 response = render(request, "error.html", 503, message=reason)
             except Busy as error:
-                response = render(request, "error.html", 503, message=str(error))
+                response = render(request, "error.html", 429, message=str(error))
+                response.headers["Retry-After"] = "1"
             except HTTPException as error:
                 response = render(request, "error.html", error.status_code, message=error.detail)
             response.headers.update(_HEADERS)
@@ -107,6 +113,15 @@ class _PageRoute(APIRoute):
 
 def page_router() -> APIRouter:
     return APIRouter(route_class=_PageRoute, include_in_schema=False)
+
+
+async def _slow_page_turn(request: Request) -> AsyncIterator[None]:
+    async with request.app.state.slow_pages.turn(request):
+        yield
+
+
+SLOW_PAGE = [Depends(_slow_page_turn)]
+"""The dependencies of a GET route that can hold its thread for long, as by running the model."""
 
 
 @dataclass(frozen=True)

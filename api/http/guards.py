@@ -6,6 +6,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from api.http.context import Context
 from api.http.errors import json_response
+from api.http.proxy import route_path
 from api.http.session import form_proof
 from tuner.workloads import MAX_UPLOAD_BYTES
 
@@ -19,7 +20,7 @@ class BodyLimit:
         self._others = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        limited = self._uploads if scope.get("path", "").startswith("/campaigns/") else self._others
+        limited = self._uploads if route_path(scope).startswith("/campaigns/") else self._others
         await limited(scope, receive, send)
 
 
@@ -28,7 +29,11 @@ class PrivateReads:
         self._app, self._context = app, context
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"].startswith(_OPEN_PATHS) or self._admits(Request(scope)):
+        if (
+            scope["type"] != "http"
+            or route_path(scope).startswith(_OPEN_PATHS)
+            or self._admits(Request(scope))
+        ):
             return await self._app(scope, receive, send)
         detail = "this service is private: send `Authorization: Bearer` with its token, or open /signin"
         await json_response({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)

@@ -1,6 +1,7 @@
 """Counts what is asked for and not yet measured, for a background task to write."""
 
 import asyncio
+from collections import OrderedDict
 from dataclasses import dataclass
 
 from api.lookup.question import Key, Question
@@ -10,6 +11,7 @@ from db.demand import Demand
 
 MAX_PENDING = 1000
 """Distinct problems between two writes. Past that only those already counted go on counting."""
+_KEPT_REPORTS = 20_000
 
 
 @dataclass(slots=True)
@@ -25,6 +27,15 @@ class DemandCounter:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._pending: dict[Key, _Count] = {}
+        self._reports: OrderedDict[str, None] = OrderedDict()
+
+    def is_new(self, report: str) -> bool:
+        """Say whether a client's report comes for the first time. It repeats one whose reply it missed."""
+        is_new = report not in self._reports
+        self._reports[report] = None
+        if len(self._reports) > _KEPT_REPORTS:
+            self._reports.popitem(last=False)
+        return is_new
 
     def count(self, question: Question, answer: Answer | None, calls: int = 1) -> None:
         """With no answer, the chip's limits stand in for the time."""

@@ -1,5 +1,6 @@
 """Stored answers, failed tilings and fitted models, in memory and kept in step with the database."""
 
+import time
 from dataclasses import replace
 
 from db import Database, DatabaseError, answer_rows, changes, failed_tilings
@@ -7,6 +8,8 @@ from search_spaces.registry import added_kernels
 from tuner.answers import Resolver
 from tuner.answers.recording import catch_up
 from tuner.cost_model.calibrated import Models
+
+SILENT_S = 3.0
 
 
 class Index:
@@ -19,20 +22,30 @@ class Index:
         self.resolver = Resolver()
         self.generation = 0
         """Goes up after each change, so whatever was derived under an earlier one may be out of date."""
-        self.database_up = True
+        self._reachable = True
+        self._waiting_since: float | None = None
         self.refresh()
+
+    @property
+    def database_up(self) -> bool:
+        """False also while the database keeps its connections open and does not answer."""
+        since = self._waiting_since
+        return self._reachable and (since is None or time.monotonic() < since + SILENT_S)
 
     def refresh(self) -> None:
         """Read what has changed. For one thread at a time."""
+        self._waiting_since = time.monotonic()
         try:
-            if not self.database_up:
+            if not self._reachable:
                 self._db.reopen()
                 catch_up(self._db)
             self._follow()
         except DatabaseError:
-            self.database_up = False
+            self._reachable = False
             raise
-        self.database_up = True
+        finally:
+            self._waiting_since = None
+        self._reachable = True
 
     def _follow(self) -> None:
         kernels = added_kernels()
@@ -47,5 +60,6 @@ class Index:
             resolver.failed.add(failed_tilings.read(connection, seen))
             for row in answer_rows.since(connection, seen):
                 resolver.stored.add(row)
+                self._waiting_since = time.monotonic()
         self.resolver, self._position, self._kernels = replace(resolver, models=models), position, kernels
         self.generation += 1

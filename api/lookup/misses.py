@@ -1,9 +1,11 @@
 """Answers that need the model. It runs in other processes, so it takes neither the loop nor the GIL."""
 
 import asyncio
+import time
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -12,10 +14,14 @@ from api.http.settings import Settings
 from api.lookup.index import Index
 from api.lookup.question import Key, Question
 from db import Answer
+from search_spaces import Problem, Target, get_soc, kernels_named
+from search_spaces.registry import DEFAULT_FAMILY, added_kernels
+from tuner.answers.prediction import predicted_answer
 from tuner.answers.resolve import Miss
-from tuner.runners.processes import in_background, process_pool
+from tuner.runners.processes import beside_parent, process_pool
 
 _Result = TypeVar("_Result")
+_QUIET_S = 0.2
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,8 @@ class Misses:
         self.cache: OrderedDict[tuple[Key, int], _Solved] = OrderedDict()
         self.solved = 0
         self._closed = False
+        self._working = 0
+        self._last_work = 0.0
 
     def cached(self, question: Question) -> Answer | None:
         key = _key(question)
@@ -76,13 +84,44 @@ class Misses:
         return answer
 
     async def compute(self, work: Callable[[], _Result]) -> _Result:
-        """In a worker process. If one dies, the work gets a second try in a new one."""
+        """Run work in a worker process. If one dies, the work gets a second try in a new one."""
+        self._working += 1
+        try:
+            return await self._in_worker(work)
+        finally:
+            self._working -= 1
+            self._last_work = time.monotonic()
+
+    async def compute_when_idle(self, work: Callable[[], _Result], wanted: asyncio.Event) -> _Result:
+        """Wait until the model has had nothing else to do for a moment, or a caller sets `wanted`."""
+        while not wanted.is_set():
+            self._refuse_if_closed()
+            if not self._working and time.monotonic() > self._last_work + _QUIET_S:
+                self._working += 1
+                try:
+                    return await self._in_worker(work)
+                finally:
+                    self._working -= 1
+            with suppress(TimeoutError):
+                await asyncio.wait_for(wanted.wait(), _QUIET_S / 4)
+        return await self.compute(work)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._working
+
+    def warm_up(self) -> None:
+        """Start a worker and load the model in it, which the first miss would otherwise wait for."""
+        target = Target(get_soc("Ascend910B3"), kernels_named(DEFAULT_FAMILY)[0], Problem(64, 64, 64))
+        self._pool.submit(predicted_answer, self._index.resolver.models.for_soc(target.soc), target)
+
+    async def _in_worker(self, work: Callable[[], _Result]) -> _Result:
         async with self._free_workers:
             for _ in range(2):
                 self._refuse_if_closed()
                 pool = self._pool
                 try:
-                    return await asyncio.wrap_future(pool.submit(in_background, work))
+                    return await asyncio.wrap_future(pool.submit(beside_parent, added_kernels(), work))
                 except BrokenProcessPool:
                     if pool is self._pool:
                         self._pool = process_pool(self._settings.miss_workers)

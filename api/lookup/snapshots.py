@@ -3,23 +3,30 @@
 import asyncio
 import hashlib
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 
 from api.http.errors import Busy
 from api.lookup.index import Index
+from api.lookup.misses import Misses
 from db.answer_rows import AnswerRow
 from search_spaces import Soc
-from search_spaces.registry import added_kernels
 from tuner.answers import Resolver
 from tuner.answers.failed import FailedTilings
 from tuner.answers.fallbacks import Fallbacks, fallbacks
+from tuner.answers.layers import Layer
+from tuner.answers.ranges import Range
 from tuner.answers.stored import StoredAnswers
 from tuner.cost_model.calibrated import Models
-from tuner.exports.snapshot import document, served
-from tuner.runners.processes import in_background, process_pool
+from tuner.exports.snapshot import LayerKey, LayerRanges, basis, document, served, tuned_layers
+from tuner.runners.processes import in_own_process
 
 KEPT = 4
+RANGES_WAIT_S = 5.0
+"""Well inside the timeout of a client's first request. Ranges that take longer come with a later one."""
+_FEW_ROWS = 5000
+"""So many are written by the model's process if it is idle. More get one that gives its memory back."""
 
 
 @dataclass(frozen=True)
@@ -34,68 +41,111 @@ class _Inputs:
     rows: list[AnswerRow]
     models: Models
     failed: FailedTilings
-    kernels: list[int]
-    """The identities of the kernels that were registered after start-up."""
+    basis: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Kept:
-    generation: int
-    inputs: _Inputs
-    snapshot: Snapshot
+    """One SoC's snapshots: under False the one without ranges of M, and under True the one with."""
+
+    generation: int = -1
+    inputs: _Inputs | None = None
+    built: dict[bool, tuple[LayerRanges, Snapshot]] = field(default_factory=dict)
+    fallbacks: Fallbacks | None = None
+    layers: dict[LayerKey, Layer] | None = None
+    covered: dict[LayerKey, tuple[Layer, dict[str, list[Range]]]] = field(default_factory=dict)
+    covering: "asyncio.Task[None] | None" = None
+
+    def ranges(self) -> LayerRanges:
+        """Give those of today's layers that have been worked out."""
+        found = ((key, layer, self.covered.get(key)) for key, layer in (self.layers or {}).items())
+        return {key: done[1] for key, layer, done in found if done and done[0] == layer}
 
 
 class Snapshots:
     """For the event loop's thread only."""
 
-    def __init__(self, index: Index) -> None:
-        self._index = index
+    def __init__(self, index: Index, misses: Misses) -> None:
+        self._index, self._misses = index, misses
         self._kept: dict[str, _Kept] = {}
         self._building = asyncio.Lock()
 
-    async def of(self, soc: Soc) -> Snapshot:
-        """No older than the index was when this was called."""
-        wanted = self._index.generation
-
-        def fresh() -> _Kept | None:
-            kept = self._kept.get(soc.key)
-            return kept if kept and kept.generation >= wanted else None
-
-        if kept := fresh():
-            return kept.snapshot
-        async with self._building:
-            return (fresh() or await self._renew(soc)).snapshot
-
-    async def _renew(self, soc: Soc) -> _Kept:
-        index, former = self._index, self._kept.pop(soc.key, None)
-        generation = index.generation
-        resolver, kernels = index.resolver, list(map(id, added_kernels()))
-        inputs = _Inputs(
-            resolver.stored.rows(soc), resolver.models, resolver.failed.on_chip(soc.name), kernels
-        )
-        if former and former.inputs == inputs:
-            kept = replace(former, generation=generation)
-        else:
-            same = former and (former.inputs.failed, former.inputs.kernels) == (inputs.failed, kernels)
-            known = former.snapshot.fallbacks if former and same else None
-            kept = _Kept(generation, inputs, await asyncio.to_thread(_build_apart, soc, inputs, known))
-        self._kept[soc.key] = kept
+    async def of(self, soc: Soc, *, with_ranges: bool) -> Snapshot:
+        """Give one that is no older than the index was when this was called."""
+        kept = self._kept.setdefault(soc.key, _Kept())
         if len(self._kept) > KEPT:
-            del self._kept[next(iter(self._kept))]
-        return kept
+            del self._kept[next(key for key in self._kept if key != soc.key)]
+        self._follow(soc, kept)
+        if with_ranges:
+            await self._wait_for_ranges(soc, kept)
+        ranges = kept.ranges() if with_ranges else {}
+        if (built := kept.built.get(with_ranges)) and built[0] == ranges:
+            return built[1]
+        async with self._building:
+            built, inputs = kept.built.get(with_ranges), kept.inputs
+            ranges = kept.ranges() if with_ranges else {}
+            if built and built[0] == ranges:
+                return built[1]
+            assert inputs is not None
+            snapshot = await self._build(soc, inputs, kept.fallbacks, ranges)
+            if kept.inputs is inputs:
+                kept.built[with_ranges], kept.fallbacks = (ranges, snapshot), snapshot.fallbacks
+            return snapshot
+
+    def _follow(self, soc: Soc, kept: _Kept) -> None:
+        if kept.generation == self._index.generation:
+            return
+        kept.generation, resolver = self._index.generation, self._index.resolver
+        failed = resolver.failed.on_chip(soc.name)
+        inputs = _Inputs(resolver.stored.rows(soc), resolver.models, failed, basis(resolver, soc))
+        if inputs != kept.inputs:
+            if kept.inputs is None or inputs.basis != kept.inputs.basis:
+                kept.fallbacks = None
+            kept.inputs, kept.built, kept.layers = inputs, {}, None
+
+    async def _wait_for_ranges(self, soc: Soc, kept: _Kept) -> None:
+        """Only the request that starts the work waits for it."""
+        if kept.covering and not kept.covering.done():
+            return
+        if kept.layers is None or len(kept.ranges()) < len(kept.layers):
+            kept.covering = asyncio.create_task(self._cover(soc, kept))
+            await asyncio.wait([kept.covering], timeout=RANGES_WAIT_S)
+
+    async def _cover(self, soc: Soc, kept: _Kept) -> None:
+        inputs = kept.inputs
+        assert inputs is not None
+        layers = await asyncio.to_thread(tuned_layers, self._index.resolver, soc, inputs.rows)
+        if kept.inputs is inputs:
+            kept.layers = layers
+        kept.covered = {key: done for key, done in kept.covered.items() if done[0] == layers.get(key)}
+        with suppress(Busy):
+            for key, layer in layers.items():
+                if key not in kept.covered:
+                    kept.covered[key] = layer, await self._cover_layer(layer)
+
+    async def _cover_layer(self, layer: Layer) -> dict[str, list[Range]]:
+        """Go kernel by kernel, so that a miss never waits for long behind it."""
+        found: dict[str, list[Range]] = {}
+        for name in layer.names():
+            found[name] = await self._misses.compute_when_idle(
+                partial(layer.ranges_of, name), asyncio.Event()
+            )
+        return found
+
+    async def _build(
+        self, soc: Soc, inputs: _Inputs, known: Fallbacks | None, ranges: LayerRanges
+    ) -> Snapshot:
+        work = partial(_build, soc, inputs, known, ranges)
+        try:
+            is_quick = len(inputs.rows) <= _FEW_ROWS and self._misses.is_idle
+            return await (self._misses.compute if is_quick else in_own_process)(work)
+        except BrokenProcessPool:
+            raise Busy("the process that builds the snapshot ended: try again shortly") from None
 
 
-def _build_apart(soc: Soc, inputs: _Inputs, known: Fallbacks | None) -> Snapshot:
-    """Build in a process of its own, which holds up neither hits nor misses and gives its memory back."""
-    try:
-        with process_pool(1) as pool:
-            return pool.submit(in_background, partial(_build, soc, inputs, known)).result()
-    except BrokenProcessPool:
-        raise Busy("the process that builds the snapshot ended: try again shortly") from None
-
-
-def _build(soc: Soc, inputs: _Inputs, known: Fallbacks | None) -> Snapshot:
+def _build(soc: Soc, inputs: _Inputs, known: Fallbacks | None, ranges: LayerRanges) -> Snapshot:
     resolver = Resolver(StoredAnswers(inputs.rows), inputs.failed, inputs.models)
     by_kernel = known or fallbacks(soc, inputs.failed)
-    body = document(soc, served(resolver, resolver.stored_targets(soc)), by_kernel).encode()
+    rows = served(resolver, resolver.stored_targets(soc))
+    body = document(soc, rows, by_kernel, inputs.basis, ranges).encode()
     return Snapshot(body, f'"{hashlib.sha256(body).hexdigest()[:32]}"', by_kernel)

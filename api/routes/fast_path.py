@@ -9,6 +9,7 @@ from pydantic_core import to_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from api.http.errors import Busy, busy_response
+from api.http.proxy import route_path
 from api.lookup.lookups import Lookups
 from api.lookup.question import Question
 from db import Answer
@@ -31,7 +32,7 @@ class FastPath:
         self._generation = lookups.index.generation
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        asks = scope["type"] == "http" and scope["path"] == "/v1/tiling" and scope["method"] == "GET"
+        asks = scope["type"] == "http" and route_path(scope) == "/v1/tiling" and scope["method"] == "GET"
         try:
             reply = self._reply(scope["query_string"]) if asks else None
         except Busy as error:

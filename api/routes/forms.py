@@ -51,11 +51,27 @@ class Batch(_Request):
     l2: str | None = None
     max_cores: int | None = None
     native: bool | None = None
+    count: bool = Field(
+        True, description="False leaves the demand alone, for a client that reports it apart."
+    )
+
+
+class DemandReport(_Request):
+    """Each problem is as in a batch."""
+
+    id: str = Field(max_length=64, description="A report that is sent again with the same id counts once.")
+    soc: str = Field(examples=[_EXAMPLE["soc"]])
+    max_cores: int | None = None
+    problems: list[Any] = Field(max_length=MAX_BATCH, json_schema_extra={"items": _ITEM})
 
 
 class SocQuery(_Request):
     soc: str = Field(examples=[_EXAMPLE["soc"]])
     max_cores: int | None = Field(None, ge=1)
+
+
+class SnapshotQuery(SocQuery):
+    ranges: bool = Field(True, description="False leaves out the ranges of M, and any wait for them.")
 
 
 class DemandQuery(_Request):
@@ -86,7 +102,9 @@ class _Asked(BaseModel):
 
 class TilingAnswer(_Asked):
     tiling: dict[str, int] | None = Field(description="Null means: keep the vendor's.")
-    source: str = Field(description="`measured`; or `neighbour` or `model`, whose times are predictions.")
+    source: str = Field(
+        description="`measured`; or `neighbour`, `model` or `range`, whose times are predictions."
+    )
     stale: bool = Field(description="Measured with another toolchain than the latest.")
     time_us: float | None = Field(description="Null only for an unmeasured shape of a kernel with no model.")
     stock_us: float | None = Field(description="The kernel's stock tiling, by the same method.")
@@ -94,6 +112,17 @@ class TilingAnswer(_Asked):
     high_us: float | None = None
     note: str | None = Field(None, description="What the user should know of how the answer was chosen.")
     native: dict[str, Any] | None = None
+
+
+class RangeOfM(BaseModel):
+    last_m: int
+    kernel: str | None
+    tiling: dict[str, int] | None = Field(description="Null in a gap: look those Ms up one by one.")
+
+
+class Ranges(BaseModel):
+    first_m: int
+    ranges: list[RangeOfM]
 
 
 class Fault(BaseModel):

@@ -8,6 +8,8 @@ from api import dashboard
 from api.http import errors
 from api.http.context import Context
 from api.http.guards import BodyLimit, PrivateReads
+from api.http.proxy import BehindProxy
+from api.http.session import Sessions
 from api.http.settings import Settings
 from api.lookup.lookups import Lookups
 from api.routes import campaigns, tilings
@@ -25,6 +27,7 @@ def create_app(db: Database, token: str, settings: Settings | None = None) -> Fa
     )
     app.state.context = Context(db, token)
     app.state.lookups = lookups
+    app.state.sessions = Sessions()
 
     @app.get("/healthz", tags=["service"])
     async def healthz() -> dict[str, str]:
@@ -45,4 +48,5 @@ def create_app(db: Database, token: str, settings: Settings | None = None) -> Fa
     app.add_middleware(FastPath, lookups)
     if settings.private:
         app.add_middleware(PrivateReads, app.state.context)
+    app.add_middleware(BehindProxy, settings.public_url)
     return app

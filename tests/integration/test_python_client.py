@@ -27,8 +27,8 @@ client = Client(sys.argv[1], soc="910b3", kernel="catlass.basic", timeout_s=100)
 client.lookup(601, 64, 64)
 if os.fork():
     sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
-sources = [client.lookup(1, 1, 1).source, client.lookup(602, 64, 64).source]
-while (learned := client.lookup(602, 64, 64)).source == "fallback":
+sources = [client.lookup(1, 1, 1).source, client.lookup(602, 96, 64).source]
+while (learned := client.lookup(602, 96, 64)).source == "fallback":
     time.sleep(0.02)
 print(json.dumps([*sources, learned.source]))
 """
@@ -88,6 +88,24 @@ def not_http(connection, done):
 
 def other_json(connection, done):
     connection.sendall(b'HTTP/1.1 200 OK\r\nContent-Length: 15\r\n\r\n{"results":[1]}')
+
+
+def odd_refusal(detail):
+    def behave(connection, done):
+        body = json.dumps({"detail": detail}).encode()
+        connection.sendall(b"HTTP/1.1 422 No\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+        behave.requests += 1
+
+    behave.requests = 0
+    return behave
+
+
+@pytest.mark.parametrize("detail", [[], [None], {}, 7])
+def test_an_odd_reply_ends_no_thread(detail):
+    behave = odd_refusal(detail)
+    with impostor(behave) as url, Client(url, snapshot=FILE, refresh_s=0.01) as client:
+        assert client.lookup(3, 5, 7).source == "fallback"
+        wait_for(lambda: behave.requests > 10)
 
 
 def test_a_miss_gives_the_fallback_at_once_and_later_the_services_answer(client, http):

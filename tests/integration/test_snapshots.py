@@ -54,7 +54,7 @@ def assert_same(found, answer):
 def test_the_client_builds_the_same_keys():
     for v in VECTORS["keys"]:
         assert key_of(canonical(v["problem"], CHOICES)) == v["key"]
-    assert canonical({"m": 1, "n": 1, "k": 1}, {}) == Problem(1, 1, 1).to_fields()
+    assert canonical({"m": 1, "n": 1, "k": 1}, {}) == Problem(1, 1, 1).to_fields() | {"weight_dtype": ""}
 
 
 def test_the_vectors(exported):
@@ -63,7 +63,7 @@ def test_the_vectors(exported):
         assert_same(client.lookup(**v["problem"], kernel=v["kernel"], l2=v["l2"]), ANSWERS[v["answer"]])
     for v in VECTORS["unstored"]:
         found = client.lookup(**v["problem"], kernel=v["kernel"], wait=True)
-        assert (found.source, found.time_us, found.stock_us) == ("fallback", None, None)
+        assert found.source in ("range", "fallback") and (found.time_us, found.stock_us) == (None, None)
         assert not target_of(v).violations(found.tiling)
     for v in VECTORS["refused"]:
         with pytest.raises(Refused):

@@ -140,12 +140,15 @@ def _completed(row: Measurement) -> Measurement:
 def looks_like_outage(faults: Sequence[Measurement]) -> bool:
     """Say whether one host's faults point at the host: many of them, or the stock tiling's and another."""
     has_stock = any(row.tiling == Target(row.soc, row.kernel, row.problem).stock() for row in faults)
+    if has_stock and faults[0].kernel.own_versions:
+        return True  # The search of a user's kernel stops at this fault, so no second one follows.
     return len(faults) >= (2 if has_stock else _OUTAGE_TRIALS)
 
 
 def has_vendor_stock(target: Target) -> bool:
     """Say whether a timing of CANN's own tiling holds for the target. It is taken on the whole chip."""
-    return target.stock() is None and target.soc.cube_cores == target.soc.chip_cores
+    is_whole_chip = target.soc.cube_cores == target.soc.chip_cores
+    return target.kernel.has_baseline and is_whole_chip and target.stock() is None
 
 
 def holds_under_limit(target: Target, tiling: Tiling | None, cube_cores: int) -> bool:

@@ -33,6 +33,11 @@ class FailedTilings:
         part._lists = {key: dict(lists) for key, lists in list(self._lists.items()) if key[0] == name}
         return part
 
+    def listed(self) -> list[Failures]:
+        """Give every list that is not empty, in key order."""
+        lists = ((key, item) for key, lists in list(self._lists.items()) for item in list(lists.items()))
+        return sorted(Failures(*key, *item) for key, item in lists if _keys(item[1]))
+
     def of(self, target: Target) -> frozenset[Key]:
         return _keys(self._of_kernel(target).get(target.problem.key, "[]"))
 

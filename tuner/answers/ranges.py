@@ -1,91 +1,194 @@
-"""Covers every M of a problem with a few tilings, each good over a range of M by the model."""
+"""Covers the Ms of a layer with a few tilings, each good over a range of M by the model."""
 
-from collections.abc import Callable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from search_spaces import Table, Target, Tiling
+from search_spaces import Kernel, Table, Target, Tiling
 from search_spaces.dtypes import FRACTAL_ROWS
 from search_spaces.kinds import largest_m, with_m
-from search_spaces.table import Floats, round_up
+from search_spaces.problem import MAX_DIMENSION
+from search_spaces.table import Bools, Floats, round_up
 from tuner.cost_model import CostModel
 
-MAX_LOSS = 0.02
+Span = tuple[int, int]
+"""The first M and the last."""
+
+SPANS: tuple[Span, ...] = ((1, 512), (513, 4096), (4097, MAX_DIMENSION))
+"""Each is covered by itself, so that a server's decode steps do not wait for the Ms of its prefill."""
+MAX_LOSS = 0.015
 _LAST_SAMPLE = 65536
 """Beyond it there are so many waves that the best tiling hardly changes."""
-_SHORT_ROW = 512
 _FINEST_SEARCH = 1.08
 _GRID_RATIO = 1.008
 """Task counts step only after a multiple of 16. This meets each one up to 2,000, and a share beyond."""
+_CONTENDER = 1.1
+"""Between two Ms, a kernel is searched only if it is within this of the best at one of them."""
+_SHORT_ROW = 512
 
-Search = Callable[[Target], Tiling]
+Search = Callable[[Target], Tiling | None]
+"""Gives the best tiling at one M, if there is any."""
 
 
 @dataclass(frozen=True)
 class Range:
-    """From the M after the previous range's last."""
+    """It starts after the previous range's last M. With no tiling it is a gap, as where Ms are refused."""
 
     last_m: int
-    tiling: Tiling
+    kernel: Kernel | None
+    tiling: Tiling | None
+
+
+@dataclass(frozen=True)
+class Cover:
+    """The ranges of one span, and the predicted time of their tilings at the end of each cell of Ms."""
+
+    first_m: int
+    ranges: list[Range]
+    cell_ends: list[int]
+    cell_us: list[float]
+    """Those of the last cell are at `last_sample`."""
+    last_sample: int
+
+    def range_at(self, m: int) -> Range:
+        return self.ranges[bisect_left(self.ranges, m, key=lambda each: each.last_m)]
+
+    def time_us(self, m: int) -> float:
+        """Give the time of M's cell. Beyond the last sample it grows with M."""
+        return self.cell_us[bisect_left(self.cell_ends, m)] * max(1, m / self.last_sample)
+
+
+def span_of(m: int) -> Span:
+    return next(span for span in SPANS if m <= span[1])
+
+
+def spans_of(layer: Target) -> list[Span]:
+    """Give the spans that the layer's size leaves room for."""
+    return [span for span in SPANS if span[0] <= largest_m(layer.problem)]
 
 
 def cover(
-    model: CostModel, target: Target, search: Search, known: Sequence[Tiling], *, coarse: bool = False
-) -> list[Range]:
-    """Give ranges for all M. One of the `known` tilings has to be legal for every M.
+    model: CostModel,
+    known: Mapping[Target, Sequence[Tiling]],
+    search: Search,
+    span: Span,
+    *,
+    coarse: bool = False,
+    guarded: bool = False,
+) -> Cover:
+    """Cover a span with the kernels in `known`, which gives for each any tilings worth trying.
 
     The search runs at a few dozen Ms. Its winners are then all scored on a dense grid of M, and neighbouring
-    cells merge while one tiling stays within `MAX_LOSS` of the best of them in each.
+    cells merge while one tiling stays within `MAX_LOSS` of the best of them in each. With `guarded`, the
+    reader checks by itself which Ms a kernel refuses, so those leave no gap.
     """
-    top = min(largest_m(target.problem), _LAST_SAMPLE)
-    winners = {m: search(with_m(target, m)) for m in _grid(top, 8 if coarse else 2)}
+    first, last = span[0], min(span[1], largest_m(next(iter(known)).problem))
+    top = min(last, _LAST_SAMPLE)
+    winners = _search_span(model, list(known), search, first, top, coarse)
+    samples = sorted({*winners, *(() if coarse else _grid(first, top, _GRID_RATIO))})
+    ends = [*samples[:-1], last]
+    choices: list[tuple[Kernel | None, Tiling | None]] = []
+    columns = []
+    for layer, tilings in known.items():
+        if found := [*tilings, *(at[layer][0] for at in winners.values() if layer in at)]:
+            pool = Table.of(found).distinct()
+            legal = _legal_cells(layer, pool, first, ends, guarded)
+            columns.append(
+                np.array([_times(model, layer, pool, *cell) for cell in zip(samples, legal, strict=True)])
+            )
+            choices += [(layer.kernel, tiling) for tiling in pool]
+    times = np.hstack([*columns, np.full((len(samples), 1), np.inf)])
+    choices.append((None, None))
+    times[np.isinf(times).all(axis=1), -1] = 1.0  # Where nothing is legal, the gap wins.
+    ranges: list[Range] = []
+    cell_us: list[float] = []
+    for end, column in _merged(times / times.min(axis=1, keepdims=True)):
+        ranges.append(Range(ends[end], *choices[column]))
+        cell_us += times[len(cell_us) : end + 1, column].tolist()
+    return Cover(first, ranges, ends, cell_us, samples[-1])
+
+
+def joined(covers: Sequence[Cover]) -> list[Range]:
+    """Give the ranges of successive spans as one list, in which equal neighbours are one range."""
+    ranges = [each for part in covers for each in part.ranges]
+    kept = [a for a, b in pairwise(ranges) if (a.kernel, a.tiling) != (b.kernel, b.tiling)]
+    return [*kept, ranges[-1]]
+
+
+_Winners = dict[Target, tuple[Tiling, float]]
+"""At one M, the best tiling of each kernel that was searched, and its time."""
+
+
+def _search_span(
+    model: CostModel, layers: list[Target], search: Search, first: int, top: int, coarse: bool
+) -> dict[int, _Winners]:
+    """Search at the powers of two, and then between two Ms wherever that finds a better tiling."""
+
+    def search_at(m: int, among: Sequence[Target]) -> _Winners:
+        tilings = {layer: search(with_m(layer, m)) for layer in among}
+        return {each: (t, model.predict_one(with_m(each, m), t)) for each, t in tilings.items() if t}
+
+    def contenders(m: int) -> list[Target]:
+        best_us = min((time_us for _, time_us in winners[m].values()), default=0)
+        return [layer for layer, (_, time_us) in winners[m].items() if time_us <= _CONTENDER * best_us]
+
+    winners = {m: search_at(m, layers) for m in _grid(first - 1, top, 8 if coarse else 2)}
     pending = [] if coarse else list(pairwise(winners))
     while pending:
         low, high = pending.pop()
         # Off centre, since a tiling that suits a round M suits its simple fractions too.
         middle = round_up(low + (high - low) * 3 // 7, FRACTAL_ROWS)
         if middle < high and high > low * _FINEST_SEARCH:
-            winners[middle] = search(with_m(target, middle))
-            own, *others = _times(model, target, Table.of([winners[m] for m in (middle, low, high)]), middle)
-            if min(others) > own * (1 + MAX_LOSS / 2):
+            winners[middle] = search_at(middle, list(dict.fromkeys(contenders(low) + contenders(high))))
+            own_us = min((time_us for _, time_us in winners[middle].values()), default=np.inf)
+            others = [(layer, winners[m][layer][0]) for m in (low, high) for layer in contenders(m)]
+            if all(_time(model, *other, middle) > own_us * (1 + MAX_LOSS / 2) for other in others):
                 pending += [(low, middle), (middle, high)]
-    pool = Table.of([*known, *winners.values()]).distinct()
-    samples = sorted({*winners, *(() if coarse else _grid(top, _GRID_RATIO))})
-    ends = [*samples[:-1], largest_m(target.problem)]
-    times = np.array([_times(model, target, pool, m) for m in samples])
-    for cell, (before, last) in enumerate(pairwise([0, *ends])):
-        # The rules that depend on M hold over one stretch of it, so a cell's ends speak for all between.
-        # Only for a short, transposed A does a rule on padding depend on what divides M.
-        is_short = target.problem.trans_a and last <= _SHORT_ROW
-        for edge in set(range(before + 1, last + 1) if is_short else (before + 1, last)) - {samples[cell]}:
-            t = with_m(target, edge)
-            times[cell, ~t.kernel.legal(t.problem, t.soc, t.kernel.resized(t.problem, t.soc, pool))] = np.inf
-    return [
-        Range(ends[last], pool.row(row)) for last, row in _merged(times / times.min(axis=1, keepdims=True))
-    ]
+    # The M before the span was searched only as the start of the first interval.
+    before = winners.pop(first - 1, {})
+    return winners if coarse or not before else {min(round_up(first, FRACTAL_ROWS), top): before} | winners
 
 
-def _grid(top: int, ratio: float) -> list[int]:
-    points = [min(FRACTAL_ROWS // 4, top)]
+def _grid(first: int, top: int, ratio: float) -> list[int]:
+    points = [min(round_up(first, FRACTAL_ROWS) if first > 1 else FRACTAL_ROWS // 4, top)]
     while points[-1] < top:
         points.append(min(round_up(int(points[-1] * ratio) + (ratio < 2), FRACTAL_ROWS), top))
     return points
 
 
-def _times(model: CostModel, target: Target, pool: Table, m: int) -> Floats:
-    """Infinite where a tiling is illegal at that M."""
-    t = with_m(target, m)
-    table = t.kernel.resized(t.problem, t.soc, pool)
-    legal = t.kernel.legal(t.problem, t.soc, table)
-    times = np.full(len(pool), np.inf)
-    times[legal] = model.predict(t, table.take(legal))
+def _legal_cells(layer: Target, pool: Table, first: int, ends: Sequence[int], guarded: bool) -> Bools:
+    """Say for each cell and tiling whether it is legal at all of the cell's Ms."""
+    legal = np.ones((len(ends), len(pool)), dtype=np.bool_)
+    for cell, (before, last) in enumerate(pairwise([first - 1, *ends])):
+        # The rules that depend on M hold over one stretch of it, so a cell's ends speak for all between.
+        # Only for a short, transposed A does a rule on padding depend on what divides M.
+        is_short = layer.problem.trans_a and last <= _SHORT_ROW
+        for m in range(before + 1, last + 1) if is_short else (before + 1, last):
+            kernel, p, soc = layer.kernel, with_m(layer, m).problem, layer.soc
+            is_taken = guarded or kernel.refusal(p, soc) is None
+            legal[cell] &= is_taken and kernel.legal(p, soc, kernel.resized(p, soc, pool))
+    return legal
+
+
+def _times(model: CostModel, layer: Target, pool: Table, m: int, legal: Bools) -> Floats:
+    """Predict the legal tilings at one M. The others take for ever."""
+    times, t = np.full(len(pool), np.inf), with_m(layer, m)
+    if legal.any():
+        times[legal] = model.predict(t, t.kernel.resized(t.problem, t.soc, pool.take(legal)))
     return times
 
 
+def _time(model: CostModel, layer: Target, tiling: Tiling, m: int) -> float:
+    t = with_m(layer, m)
+    resized = t.kernel.resized(t.problem, t.soc, Table(tiling)).row(0)
+    return np.inf if t.violations(resized) else model.predict_one(t, resized)
+
+
 def _merged(slowdowns: Floats) -> list[tuple[int, int]]:
-    """The last cell of each range and its tiling's row. Taking the longest run each time gives the fewest."""
+    """Give the last cell of each range and its column. Taking the longest run each time gives the fewest."""
     ranges, first = [], 0
     while first < len(slowdowns):
         reach = np.logical_and.accumulate(slowdowns[first:] < 1 + MAX_LOSS).sum(axis=0)

@@ -14,12 +14,15 @@ from db import Answer
 from db.answer_rows import AnswerRow
 from db.answers import problem_of
 from search_spaces import KERNELS, L2, Kernel, Problem, Soc, Target, Tiling
+from search_spaces.problem import MAX_DIMENSION
 from search_spaces.soc import soc_from_key
+from search_spaces.table import Ints
 from tuner.answers.evidence import Key, has_vendor_stock, holds_under_limit, key_of
 
 REACH = 4
 """Each side of a neighbour is within this factor of the problem's."""
 NEIGHBOURS = 8
+_MOST_WINNERS = 64
 
 _Shelf = tuple[str, str, str]
 """SoC key, L2 policy and kernel."""
@@ -69,19 +72,38 @@ class StoredAnswers:
 
     def neighbours(self, target: Target) -> list[Tiling]:
         """Give the measured tilings of the nearest problems that differ only in shape, legal here or not."""
+        # With no model to fall back on, a far shape's winner is still a better guess than none.
+        reach, most = (REACH, NEIGHBOURS) if target.has_model else (MAX_DIMENSION, None)
         rows = (
-            row for shelf in _shelves(target) for row in islice(self._near(shelf, target.problem), NEIGHBOURS)
+            row
+            for shelf in _shelves(target)
+            for row in islice(self._near(shelf, target.problem, reach), most)
         )
         return [_parse_tiling(text) for text in dict.fromkeys(row.tiling for row in rows) if text]
 
-    def _near(self, shelf: _Shelf, problem: Problem) -> Iterator[AnswerRow]:
+    def winners_in_layer(self, layer: Target) -> list[Tiling]:
+        """Give the distinct tilings that were measured to win at some M of the layer."""
+        p, texts = layer.problem, []
+        rest = p.key.removeprefix(p.shape)
+        for shelf in _shelves(layer):
+            shapes = self._measured_shapes(shelf, rest)
+            ms = np.unique(shapes[(shapes[:, 1] == p.n) & (shapes[:, 2] == p.k), 0])
+            rows = (self._rows[shelf][f"{m}x{p.n}x{p.k}{rest}"] for m in ms)
+            texts += [row.tiling for row in rows if row.source == "measured" and row.tiling]
+        return [_parse_tiling(text) for text in islice(dict.fromkeys(texts), _MOST_WINNERS)]
+
+    def _measured_shapes(self, shelf: _Shelf, rest: str) -> Ints:
+        sides = self._measured.get((shelf, rest))
+        return np.frombuffer(sides.tobytes() if sides else b"", np.int64).reshape(-1, 3)
+
+    def _near(self, shelf: _Shelf, problem: Problem, reach: int) -> Iterator[AnswerRow]:
         rest = problem.key.removeprefix(problem.shape)
         if (shelf, rest) not in self._measured:
             return
-        shapes = np.frombuffer(self._measured[shelf, rest].tobytes(), np.int64).reshape(-1, 3)
+        shapes = self._measured_shapes(shelf, rest)
         own = problem.m, problem.n, problem.k
         for axis, side in enumerate(own):
-            shapes = shapes[(shapes[:, axis] * REACH >= side) & (shapes[:, axis] <= side * REACH)]
+            shapes = shapes[(shapes[:, axis] * reach >= side) & (shapes[:, axis] <= side * reach)]
         distance = (np.maximum(shapes, own) / np.minimum(shapes, own)).prod(axis=1)
         for place in np.lexsort((*shapes.T, distance)):
             row = self._rows[shelf]["x".join(map(str, shapes[place])) + rest]

@@ -1,22 +1,32 @@
 """A SoC's answers and fallbacks in one JSON document, from which a client answers with no service."""
 
+import hashlib
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from db import Answer, Database
 from db.answer_rows import AnswerRow
 from db.answers import NO_TIME
-from search_spaces import KERNELS, Soc, Target
+from search_spaces import KERNELS, L2, Problem, Soc, Target
 from search_spaces.problem import CHOICES
 from tuner.answers import Resolver
 from tuner.answers.fallbacks import Fallbacks, fallbacks
+from tuner.answers.layers import Layer
+from tuner.answers.ranges import Range
 from tuner.exports.output import Report, workload_problems, write_atomically
 
 FORMAT = "tilewright-snapshot"
 VERSION = 1
 """Raised only for a change that an older client would misread. New names need none."""
+MOST_LAYERS = 64
+
+LayerKey = tuple[L2, str]
+"""The L2 policy, and a problem's key from N on."""
+LayerRanges = Mapping[LayerKey, Mapping[str, list[Range]]]
 
 
 def export(db: Database, soc: Soc, path: Path, *, workload: str | None = None) -> Report:
@@ -24,9 +34,39 @@ def export(db: Database, soc: Soc, path: Path, *, workload: str | None = None) -
     resolver = Resolver.load(db, soc)
     own = resolver.stored_targets(soc, problems=workload_problems(db, soc, workload))
     rows = served(resolver, own, predict=True)
-    write_atomically(path, document(soc, rows, fallbacks(soc, resolver.failed)))
-    notes = () if rows else (f"{soc.key} has no answers, so the snapshot holds only fallbacks.",)
-    return Report((path,), len(rows), notes)
+    layers = tuned_layers(resolver, soc, rows)
+    ranges = {key: layer.all_ranges() for key, layer in layers.items()}
+    write_atomically(path, document(soc, rows, fallbacks(soc, resolver.failed), basis(resolver, soc), ranges))
+    notes = [] if rows else [f"{soc.key} has no answers, so the snapshot holds only fallbacks."]
+    if len(layers) == MOST_LAYERS:
+        notes.append(f"Only the {MOST_LAYERS} layers with the most time at stake get ranges of M.")
+    return Report((path,), len(rows), tuple(notes))
+
+
+def tuned_layers(resolver: Resolver, soc: Soc, rows: Iterable[AnswerRow]) -> dict[LayerKey, Layer]:
+    """Give the layers of these rows that have ranges, each for the kernels that it was tuned with."""
+    times: defaultdict[LayerKey, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+    loads = {}
+    for row in rows:
+        key = row.l2, row.problem.partition("x")[2]
+        times[key][row.kernel] += row.time_us
+        loads[key] = row.active_groups
+    layers = {}
+    for l2, name in sorted(times, key=lambda key: (-min(times[key].values()), key)):
+        problem = replace(Problem.from_key(f"1x{name}"), active_groups=loads[l2, name])
+        layer = Layer.of(resolver, soc, [KERNELS[kernel] for kernel in sorted(times[l2, name])], problem, l2)
+        if layer.measured:
+            layers[l2, name] = layer
+        if len(layers) == MOST_LAYERS:
+            break
+    return layers
+
+
+def basis(resolver: Resolver, soc: Soc) -> str:
+    """Name all that a client's remembered predictions rest on, so that it forgets them when that changes."""
+    kernels = [(kernel.name, kernel.legality_digest()) for kernel in list(KERNELS.values())]
+    facts = resolver.models.for_soc(soc).version, resolver.failed.on_chip(soc.name).listed(), kernels
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
 def served(resolver: Resolver, targets: Sequence[Target], *, predict: bool = False) -> list[AnswerRow]:
@@ -40,7 +80,9 @@ def served(resolver: Resolver, targets: Sequence[Target], *, predict: bool = Fal
     return [AnswerRow.of(answer) for answer in found if answer.time_us != NO_TIME]
 
 
-def document(soc: Soc, rows: Sequence[AnswerRow], by_kernel: Fallbacks) -> str:
+def document(
+    soc: Soc, rows: Sequence[AnswerRow], by_kernel: Fallbacks, basis: str, ranges: LayerRanges
+) -> str:
     """Give the JSON. Equal contents give equal text."""
     # Many entries share few tilings and fallbacks, so each is written once and named by its place.
     tilings: dict[str, int] = {}
@@ -53,6 +95,7 @@ def document(soc: Soc, rows: Sequence[AnswerRow], by_kernel: Fallbacks) -> str:
         name: {
             "types": KERNELS[name].types,
             "kinds": kinds and {kind: place(shared, json.dumps(vars(f))) for kind, f in kinds.items()},
+            **({"any_kind": True} if KERNELS[name].own_versions else {}),
             "answers": {"cold": {}, "warm": {}},
         }
         for name, kinds in by_kernel.items()
@@ -61,6 +104,13 @@ def document(soc: Soc, rows: Sequence[AnswerRow], by_kernel: Fallbacks) -> str:
         tier = "stale" if row.stale else row.source
         entry = place(tilings, row.tiling or "null"), tier, row.time_us, row.stock_us
         kernels[row.kernel]["answers"][row.l2][row.problem] = entry
+    layers: dict[str, dict[str, dict[str, list[object]]]] = {}
+    for (l2, layer), by_name in ranges.items():
+        for name, parts in sorted(by_name.items()):
+            layers.setdefault(name, {}).setdefault(l2, {})[layer] = [
+                (each.last_m, each.kernel and each.kernel.name, place(tilings, json.dumps(each.tiling)))
+                for each in parts
+            ]
     content = {
         "format": FORMAT,
         "version": VERSION,
@@ -71,5 +121,7 @@ def document(soc: Soc, rows: Sequence[AnswerRow], by_kernel: Fallbacks) -> str:
         "tilings": [json.loads(text) for text in tilings],
         "fallbacks": [json.loads(text) for text in shared],
         "kernels": kernels,
+        "ranges": layers,
+        "basis": basis,
     }
     return json.dumps(content, separators=(",", ":"))

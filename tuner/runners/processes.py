@@ -1,12 +1,13 @@
 """Processes for work that only needs the model."""
 
+import asyncio
 import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from search_spaces import Kernel, register
@@ -39,6 +40,37 @@ def in_background(work: Callable[[], _Result]) -> _Result:
     """Run work in a pool's process at a low priority: where cores are short, the parent goes first."""
     os.nice(max(0, os.getpriority(os.PRIO_PROCESS, os.getppid()) + _NICENESS - os.nice(0)))
     return work()
+
+
+def beside_parent(kernels: list[Kernel], work: Callable[[], _Result]) -> _Result:
+    """Run work that a caller waits for, with the kernels that the parent has by now.
+
+    A batch process never interrupts its parent, and unlike a nice one it keeps its share of a busy host.
+    """
+    for kernel in kernels:
+        register(kernel)
+    if hasattr(os, "SCHED_BATCH"):
+        with suppress(OSError):  # Some sandboxes forbid it.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    return work()
+
+
+async def in_own_process(work: Callable[[], _Result]) -> _Result:
+    """Run work in a process that gives its memory back afterwards, and is killed if this is cancelled."""
+    pool = process_pool(1)
+    started = pool.submit(os.getpid)
+    try:
+        return await asyncio.wrap_future(pool.submit(work))
+    except asyncio.CancelledError:
+        started.add_done_callback(_kill)
+        raise
+    finally:
+        pool.shutdown(wait=False)
+
+
+def _kill(started: "Future[int]") -> None:
+    with suppress(ProcessLookupError, BrokenExecutor):
+        os.kill(started.result(), signal.SIGKILL)
 
 
 def _follow_parent(kernels: list[Kernel]) -> None:

@@ -1,7 +1,6 @@
 """A SoC's tilings as a download, in each format of `tilewright export`."""
 
 import io
-import threading
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,15 +13,15 @@ from fastapi import Request, Response
 from api.dashboard.links import parse_soc
 from api.dashboard.pages import page_router
 from api.http.context import AppContext
+from api.http.heavy import while_connected
 from search_spaces import InputError
 from search_spaces.target import parse_l2
 from search_spaces.values import parse_choice
 from tuner.exports import cann_bank, cpp, csv, snapshot, torch
 from tuner.exports.output import Report
-from tuner.runners.processes import in_background, process_pool
+from tuner.runners.processes import in_background, in_own_process
 
 router = page_router()
-_one_at_a_time = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -46,21 +45,21 @@ _PARSERS: dict[str, Callable[[str], str]] = {"kernel": str, "l2": parse_l2, "wor
 
 
 @router.get("/export")
-def download(request: Request, context: AppContext) -> Response:
+async def download(request: Request, context: AppContext) -> Response:
     query = request.query_params
     spellings = {name.replace("-", "_"): name for name in FORMATS}
     chosen = FORMATS[parse_choice("format", query.get("format", ""), spellings)]
     soc = parse_soc(query.get("soc", ""))
     options = {name: _PARSERS[name](query[name]) for name in (*chosen.options, "workload") if query.get(name)}
-    with _one_at_a_time, TemporaryDirectory(prefix="tilewright-") as folder:
-        path = Path(folder, chosen.file_name.removesuffix(".zip"))
-        export = partial(chosen.export, context.db, soc, path, **options)
-        # An export can run the model for many seconds, which in this process would hold up lookups.
-        with process_pool(1) as pool:
-            report = pool.submit(in_background, export).result()
-        if not report.rows:
-            raise InputError("\n".join([f"There is nothing to export for {soc.key}.", *report.notes]))
-        content = _zipped(report, Path(folder)) if path.is_dir() else _annotated(report, chosen.comment)
+    async with request.app.state.exports.turn(request):
+        with TemporaryDirectory(prefix="tilewright-", ignore_cleanup_errors=True) as folder:
+            path = Path(folder, chosen.file_name.removesuffix(".zip"))
+            export = partial(chosen.export, context.db, soc, path, **options)
+            # An export can run the model for many seconds, which in this process would hold up lookups.
+            report = await while_connected(request, in_own_process(partial(in_background, export)))
+            if not report.rows:
+                raise InputError("\n".join([f"There is nothing to export for {soc.key}.", *report.notes]))
+            content = _zipped(report, Path(folder)) if path.is_dir() else _annotated(report, chosen.comment)
     disposition = f'attachment; filename="{chosen.file_name}"'
     return Response(
         content, media_type="application/octet-stream", headers={"Content-Disposition": disposition}

@@ -6,7 +6,7 @@ import numpy as np
 from fastapi import Request, Response
 
 from api.dashboard.accuracy import FEWEST_FOR_A_PICK, MOST_PROBLEMS, Comparison, compare, score
-from api.dashboard.pages import page_router, render
+from api.dashboard.pages import SLOW_PAGE, page_router, render
 from api.dashboard.plots import Axis, Plane
 from api.http.context import AppContext
 from db import browsing
@@ -17,7 +17,7 @@ _MOST_TIMINGS = 10_000
 _WORST = 8
 
 
-@router.get("/model")
+@router.get("/model", dependencies=SLOW_PAGE)
 def model(request: Request, context: AppContext) -> Response:
     models = Models.load(context.db)
     with context.db.read() as connection:

@@ -10,7 +10,7 @@ from fastapi import Request, Response
 from api.dashboard.anatomy import anatomy
 from api.dashboard.landscape import BANDS, Landscape, landscape
 from api.dashboard.links import parse_targets
-from api.dashboard.pages import Paging, in_model_process, page_router, render
+from api.dashboard.pages import SLOW_PAGE, Paging, in_model_process, page_router, render
 from api.dashboard.plots import Axis, Plane
 from api.http.context import AppContext
 from db import Measurement, browsing, measurements
@@ -34,7 +34,7 @@ class Progress:
     best_so_far: str
 
 
-@router.get("/problem")
+@router.get("/problem", dependencies=SLOW_PAGE)
 def problem(request: Request, context: AppContext) -> Response:
     targets = parse_targets(request.query_params)
     resolver = Resolver.load(context.db, targets[0].soc, targets[0].problem)

@@ -10,7 +10,7 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from api.dashboard.answer_table import AnswerTable
-from api.dashboard.pages import Paging, page_router, render
+from api.dashboard.pages import SLOW_PAGE, Paging, page_router, render
 from api.dashboard.roofline import roofline
 from api.dashboard.routes.exports import FORMATS
 from api.dashboard.view import SOURCES, Selection, View
@@ -77,7 +77,7 @@ def table(request: Request, context: AppContext) -> Response:
     )
 
 
-@router.get("/tilings.csv")
+@router.get("/tilings.csv", dependencies=SLOW_PAGE)
 def table_as_csv(request: Request, context: AppContext) -> Response:
     view = View.parse(request.query_params)
     selection, used = _select(context.db, request.app.state.answer_table.current(), view)

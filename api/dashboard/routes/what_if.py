@@ -7,7 +7,7 @@ from fastapi import Request, Response
 
 from api.dashboard.anatomy import anatomy
 from api.dashboard.links import parse_soc, parse_targets, target_query
-from api.dashboard.pages import in_model_process, page_router, render
+from api.dashboard.pages import SLOW_PAGE, in_model_process, page_router, render
 from api.http.context import AppContext
 from db import Database
 from search_spaces import KERNELS, InputError
@@ -20,7 +20,7 @@ router = page_router()
 _CHOICES = {name: list(dict.fromkeys(spellings.values())) for name, spellings in CHOICES.items()}
 
 
-@router.get("/what-if")
+@router.get("/what-if", dependencies=SLOW_PAGE)
 def what_if(request: Request, context: AppContext) -> Response:
     asked = _example(request.app.state.answer_table.current().socs) | dict(request.query_params)
     try:

@@ -5,17 +5,15 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from http.client import HTTPException
+from email.message import Message
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlencode, urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
 
+from tilewright_client._ranges import Part
 from tilewright_client._snapshot import Snapshot
 from tilewright_client.answer import Answer
-
-FAULTS = (OSError, HTTPException, ValueError, KeyError, TypeError)
-"""What a dead or slow service can cause, or something else that answers at its address."""
 
 
 class Rejected(ValueError):
@@ -33,29 +31,52 @@ class Service:
         self._opener = build_opener(ProxyHandler({}))
 
     def newer_snapshot(self) -> Snapshot | None:
-        """None while the last one that this gave is current."""
-        headers = {**self._headers, "If-None-Match": self._etag}
-        request = Request(f"{self._url}/v1/snapshot?{urlencode(self._chip)}", headers=headers)
-        try:
-            with self._opener.open(request, timeout=self._timeout_s) as reply:
-                snapshot, self._etag = Snapshot(reply.read()), reply.headers.get("ETag", "")
-        except HTTPError as error:
-            with error:
-                if error.code == 304:
-                    return None
-                if error.code in (401, 422):
-                    detail = json.load(error)["detail"]
-                    raise Rejected(detail if isinstance(detail, str) else detail[0]["msg"]) from None
-                raise
+        """Give None while the last one that this gave is current. Ranges are asked for layer by layer."""
+        query = urlencode({**self._chip, "ranges": "false"})
+        status, headers, body = self._send(f"snapshot?{query}", None, {"If-None-Match": self._etag})
+        if status == 304:
+            return None
+        snapshot, self._etag = Snapshot(body), headers.get("ETag", "")
         return snapshot
 
     def ask(self, problems: Sequence[Mapping[str, object]]) -> list[Answer | str | None]:
-        """For each problem its answer, or why it has none, or None if the service is too busy to say."""
-        body = json.dumps({**self._chip, "problems": problems}).encode()
-        headers = {**self._headers, "Content-Type": "application/json"}
-        request = Request(f"{self._url}/v1/tilings/batch", body, headers)
-        with self._opener.open(request, timeout=self._timeout_s) as reply:
-            return [_outcome(result) for result in json.load(reply)["results"]]
+        """Give for each problem its answer, or why it has none, or None if the service is too busy to say."""
+        reply = self._send("tilings/batch", {**self._chip, "problems": problems, "count": False})[2]
+        return [_outcome(result) for result in json.loads(reply)["results"]]
+
+    def ranges(self, problem: Mapping[str, Any], wait: bool) -> tuple[int, list[Part]] | None:
+        """Give the first M and the ranges of the span around a problem's M, or None if they are not ready."""
+        headers = {} if wait else {"Prefer": "respond-async"}
+        status, _, body = self._send(f"ranges?{urlencode({**self._chip, **problem})}", None, headers)
+        if status != 200:
+            return None
+        reply = json.loads(body)
+        parts = [(int(each["last_m"]), each["kernel"], each["tiling"]) for each in reply["ranges"]]
+        if not reply["first_m"] <= problem["m"] <= parts[-1][0]:
+            raise ValueError("the service gave the ranges of other Ms")
+        return reply["first_m"], parts
+
+    def report(self, name: str, problems: Sequence[Mapping[str, object]]) -> None:
+        """Send counts of calls. Sending them again under the same name adds nothing."""
+        self._send("demand", {**self._chip, "id": name, "problems": problems})
+
+    def _send(
+        self, path: str, content: object, headers: Mapping[str, str] | None = None
+    ) -> tuple[int, Message, bytes]:
+        body = None if content is None else json.dumps(content).encode()
+        headers = {**self._headers, "Content-Type": "application/json", **(headers or {})}
+        try:
+            with self._opener.open(
+                Request(f"{self._url}/v1/{path}", body, headers), timeout=self._timeout_s
+            ) as reply:
+                return reply.status, reply.headers, reply.read()
+        except HTTPError as error:
+            with error:
+                if error.code == 304 or (error.code == 429 and path.startswith("ranges")):
+                    return error.code, error.headers, b""
+                if error.code in (401, 422) and (detail := json.load(error)["detail"]):
+                    raise Rejected(detail if isinstance(detail, str) else detail[0]["msg"]) from None
+                raise
 
 
 def _outcome(result: Mapping[str, Any]) -> Answer | str | None:

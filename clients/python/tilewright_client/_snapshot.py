@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from tilewright_client._problem import Spellings, key_of, kind_of
+from tilewright_client._ranges import Part
 from tilewright_client.answer import Answer, Refused
 
 _NEWEST_VERSION = 1
@@ -29,15 +30,29 @@ class Snapshot:
                 self._tilings: list[dict[str, int] | None] = content["tilings"]
                 self._fallbacks: list[dict[str, Any]] = content["fallbacks"]
                 self._kernels: dict[str, dict[str, Any]] = content["kernels"]
+                self._ranges: dict[str, dict[str, dict[str, list[Any]]]] = content.get("ranges", {})
+                self.basis: str = content.get("basis", "")
         except (ValueError, KeyError, TypeError):
             raise ValueError("this is not a Tilewright snapshot, or not all of one") from None
         if newer:
             raise ValueError("the snapshot is from a newer release: upgrade tilewright-client to read it")
 
+    def ranges(self, kernel: str, l2: str, layer: str) -> list[Part]:
+        """Give a tuned layer's ranges from an M of 1 on, or none."""
+        found = self._ranges.get(kernel, {}).get(l2, {}).get(layer, ())
+        return [(last_m, name, self._tilings[place]) for last_m, name, place in found]
+
+    def stored(self, kernel: str, l2: str) -> list[Container[str]]:
+        """Give the keys of the problems that each kernel of that name or family has an answer for."""
+        return [keys for name in self._members(kernel) if (keys := self._kernels[name]["answers"][l2])]
+
+    def _members(self, kernel: str) -> list[str]:
+        return [name for name in sorted(self._kernels) if kernel in (name, name.partition(".")[0])]
+
     def find(self, kernel: str, problem: Mapping[str, Any], l2: str) -> tuple[Answer, bool]:
-        """The best stored answer or else a fallback, and whether the service would give the same."""
+        """Give the best stored answer or else a fallback, and whether the service would give the same."""
         key, kind = key_of(problem), kind_of(problem)
-        members = [name for name in sorted(self._kernels) if kernel in (name, name.partition(".")[0])]
+        members = self._members(kernel)
         stored = {name: e for name in members if (e := self._kernels[name]["answers"][l2].get(key))}
         takers = [name for name in members if self._takes(name, problem, kind)]
         if stored:
@@ -47,7 +62,7 @@ class Snapshot:
         if not takers:
             raise Refused(f"kernel: {kernel} has nothing that takes {key} on {self.soc}")
         kinds = self._kernels[takers[0]]["kinds"]
-        tiling = _fallback_tiling(self._fallbacks[kinds[kind]], problem) if kinds else None
+        tiling = _fallback_tiling(self._fallbacks[kinds[kind]], problem) if kind in (kinds or ()) else None
         return Answer(takers[0], tiling and dict(tiling), "fallback"), False
 
     def _takes(self, name: str, problem: Mapping[str, Any], kind: str) -> bool:
@@ -55,7 +70,7 @@ class Snapshot:
         if kernel["kinds"] is None:
             return problem["out_dtype"] in kernel["types"].get(problem["dtype"], ())
         if kind not in kernel["kinds"]:
-            return False
+            return bool(kernel.get("any_kind"))
         fallback = self._fallbacks[kernel["kinds"][kind]]
         limits = zip("mnk", fallback["multiples"], fallback["most"])
         return all(problem[axis] % multiple == 0 and problem[axis] <= most for axis, multiple, most in limits)

@@ -11,7 +11,10 @@ class Refused(ValueError):
 
 @dataclass(frozen=True)
 class Answer:
-    """`source` is `measured`; `neighbour` or `model`, with predicted times; or `fallback`, with none."""
+    """`source` is `measured`; `neighbour` or `model`, with predicted times; or `range` or `fallback`.
+
+    A `range` is a tiling that the model finds good for a stretch of M. Its time, if it has one, is predicted.
+    """
 
     kernel: str
     tiling: dict[str, int] | None

@@ -6,33 +6,25 @@ import logging
 import os
 import threading
 import time
+import uuid
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
-from tilewright_client._problem import canonical, key_of
-from tilewright_client._service import FAULTS, Rejected, Service
+from tilewright_client._known import MOST_KEPT, Known, Use
+from tilewright_client._misses import Misses
+from tilewright_client._service import Rejected, Service
 from tilewright_client._snapshot import Snapshot
 from tilewright_client.answer import Answer, Refused
 
-_MOST_KEPT = 200_000
 _MOST_REPORTED = 1000
-_REPORTED_AT_ONCE = 25
-_MISS_PAUSE_S = 0.05
+_MISS_PAUSE_S = 0.02
+_RETRY_S = 0.25
 
 _log = logging.getLogger("tilewright_client")
 _clients: weakref.WeakSet[Client] = weakref.WeakSet()
-
-
-class _Use:
-    """One way of calling `lookup`, and how often it was called since the service last heard of it."""
-
-    __slots__ = ("answer", "calls", "key", "question", "settled")
-
-    def __init__(self, key: Hashable, question: dict[str, Any], answer: Answer, settled: bool) -> None:
-        self.key, self.answer, self.settled, self.calls = key, answer, settled, 0
-        self.question = None if answer.source == "measured" and not answer.stale else question
 
 
 class Client:
@@ -56,19 +48,19 @@ class Client:
         refresh_s: float = 5.0,
         timeout_s: float = 10.0,
     ) -> None:
-        self._snapshot = None if snapshot is None else _read(Path(snapshot), soc, max_cores)
-        if self._snapshot:
-            soc, max_cores = self._snapshot.soc, self._snapshot.cores
+        first = None if snapshot is None else _read(Path(snapshot), soc, max_cores)
+        if first:
+            soc, max_cores = first.soc, first.cores
         elif not (url and soc):
             raise ValueError("give a snapshot file, or a url and a soc")
         chip = {"soc": soc} if max_cores is None else {"soc": soc, "max_cores": max_cores}
         self._service = Service(url, chip, token, timeout_s) if url else None
         self._kernel, self._l2, self._refresh_s, self._timeout_s = kernel, l2, refresh_s, timeout_s
-        self._learned: dict[Hashable, Answer | str] = {}
+        self._known = Known(first)
         self._closed = self._failing = False
         self._start_afresh()
         _clients.add(self)
-        if self._snapshot is None:
+        if first is None:
             self._within_timeout(self._refresh)
         self._keep_following()
 
@@ -83,28 +75,34 @@ class Client:
         wait: bool = False,
         **fields: Any,
     ) -> Answer:
-        """The best tiling known here. `fields` are the problem's others, and `kernel` and `l2`.
+        """Give the best tiling known here. `fields` are the problem's others, and `kernel` and `l2`.
 
         A miss gives a legal fallback at once; with `wait`, the service has `timeout_s` to give better.
         Raises `Refused` where the kernel cannot take the problem.
         """
-        call: Hashable = (m, n, k, dtype, trans_a, trans_b)
-        if fields:
-            call = (call, *fields.items())
-        try:
-            use = self._uses[call]
-        except KeyError:
-            given = {"m": m, "n": n, "k": k, "dtype": dtype, "trans_a": trans_a, "trans_b": trans_b}
-            use = self._first_use(call, {**given, **fields}, wait)
-        if wait and not use.settled:
-            return self._wait_for(use)
+        layer_call: Hashable = (
+            (n, k, dtype, trans_a, trans_b, *fields.items()) if fields else (n, k, dtype, trans_a, trans_b)
+        )
+        known = self._known
+        use = known.uses.get((m, layer_call))
+        if use is None:
+            use = _from_ranges(known, layer_call, m)
+            if use is None:
+                given = {"m": m, "n": n, "k": k, "dtype": dtype, "trans_a": trans_a, "trans_b": trans_b}
+                use = self._first_use(known, layer_call, {**given, **fields}, wait)
+            if len(known.uses) >= MOST_KEPT:
+                known.uses = {}
+            known.uses[m, layer_call] = use
         use.calls += 1
+        if wait and not use.settled:
+            self._wait_for(known, use)
         return use.answer
 
     def close(self) -> None:
-        """Ends the background work. Lookups go on from what is known."""
+        """End the background work. Lookups go on from what is known."""
         self._closed = True
         self._missed.set()
+        self._closing.set()
 
     def __enter__(self) -> Client:
         return self
@@ -113,43 +111,32 @@ class Client:
         self.close()
 
     def _start_afresh(self) -> None:
-        """Also in a forked child, which inherits no thread, and must not report its parent's calls."""
-        self._uses: dict[Hashable, _Use] = {}
-        self._missed = threading.Event()
+        """Also run in a forked child, which inherits no thread, and must not report its parent's calls."""
+        self._known.uses, self._known.layers = {}, {}
+        self._misses = Misses()
+        self._uncounted: list[Use] = []
+        self._unsent: tuple[str, list[dict[str, Any]]] | None = None
+        self._missed, self._closing = threading.Event(), threading.Event()
         self._unfollowed = threading.Lock()
 
-    def _first_use(self, call: Hashable, fields: dict[str, Any], wait: bool) -> _Use:
-        # In this order: a refresh changes them in the other, so an old answer never enters the new table.
-        uses, snapshot = self._uses, self._snapshot
+    def _first_use(self, known: Known, layer_call: Hashable, fields: dict[str, Any], wait: bool) -> Use:
         kernel, l2 = str(fields.pop("kernel", self._kernel)).lower(), fields.pop("l2", self._l2)
         if l2 not in ("cold", "warm"):
             raise ValueError(f"l2: {l2!r} is not one of cold, warm")
-        problem = canonical(fields, snapshot.spellings if snapshot else {})
-        key = kernel, l2, key_of(problem)
-        answer, settled = (
-            snapshot.find(kernel, problem, l2) if snapshot else (Answer(kernel, None, "fallback"), False)
-        )
-        if not settled and (learned := self._learned.get(key)):
-            if isinstance(learned, str):
-                raise Refused(learned)
-            answer, settled = learned, True
-        if len(uses) >= _MOST_KEPT:
-            uses.clear()
-        # An older service knows no `weight_dtype`, so a blank one is not sent.
-        asked = {name: value for name, value in problem.items() if value != ""}
-        use = uses[call] = _Use(key, {**asked, "kernel": kernel, "l2": l2}, answer, settled)
+        use = known.first_use(layer_call, fields, kernel, l2)
         self._keep_following()
-        if not (settled or wait):
+        if self._service and not (use.settled or wait):
+            self._misses.waiting.append(use)
             self._missed.set()
         return use
 
-    def _wait_for(self, use: _Use) -> Answer:
-        """Its own request counts this call, so the background thread must not see it too."""
-        self._within_timeout(lambda service: self._report(service, [use]))
-        if isinstance(reason := self._learned.get(use.key), str):
+    def _wait_for(self, known: Known, use: Use) -> None:
+        self._within_timeout(lambda service: self._misses.settle(service, known, [use]))
+        if isinstance(reason := known.learned.get((use.layer.key, use.m)), str):
             raise Refused(reason)
-        use.calls += not use.settled
-        return use.answer
+        if self._service and not use.settled:
+            self._misses.waiting.append(use)
+        self._missed.set()
 
     def _within_timeout(self, work: Callable[[Service], None]) -> None:
         """A socket's timeout starts again with every byte, so the whole is bounded from another thread."""
@@ -163,10 +150,11 @@ class Client:
             raise ValueError(str(faults[0]))
 
     def _attempt(self, work: Callable[[Service], None]) -> Exception | None:
+        """Give any fault back: whatever answers at the service's address must not end a thread."""
         assert self._service
         try:
             work(self._service)
-        except FAULTS as fault:
+        except Exception as fault:
             if not self._failing:
                 _log.warning("no answer from the Tilewright service, so lookups stay local: %s", fault)
             self._failing = True
@@ -175,61 +163,82 @@ class Client:
         return None
 
     def _keep_following(self) -> None:
+        """Start two threads, so that neither slow misses nor a slow snapshot holds up the other."""
         if self._service and self._unfollowed.acquire(blocking=False):
-            arguments = weakref.ref(self), self._missed, self._refresh_s
-            threading.Thread(target=_follow, args=arguments, name="tilewright-client", daemon=True).start()
+            for name, loop in (("tilewright-client", _follow), ("tilewright-misses", _ask_about_misses)):
+                threading.Thread(target=loop, args=(weakref.ref(self),), name=name, daemon=True).start()
 
     def _refresh(self, service: Service) -> None:
         if snapshot := service.newer_snapshot():
-            self._snapshot = snapshot
-            self._uses = {}
+            former, self._known = self._known, Known(snapshot, self._known)
+            self._uncounted += [use for use in former.uses.copy().values() if use.is_demand]
 
-    def _round(self, whole: bool) -> None:
-        """Asks about the misses. A whole round also reports the predictions in use, and then refreshes."""
-        if self._failing and not whole:
-            return
-        due = [
-            use
-            for use in self._uses.copy().values()
-            if use.question and use.calls and (whole or not use.settled)
-        ]
-        due.sort(key=lambda use: (use.settled, -use.calls))
-        if due:
-            self._attempt(lambda service: self._report(service, due[:_MOST_REPORTED]))
-        if whole:
-            self._attempt(self._refresh)
-
-    def _report(self, service: Service, uses: Sequence[_Use]) -> None:
-        for start in range(0, len(uses), _REPORTED_AT_ONCE):
-            part = [(use, use.calls) for use in uses[start : start + _REPORTED_AT_ONCE]]
-            outcomes = service.ask([{**(use.question or {}), "calls": max(calls, 1)} for use, calls in part])
-            if len(self._learned) >= _MOST_KEPT:
-                self._learned.clear()
-            for (use, calls), outcome in zip(part, outcomes):
+    def _report(self, service: Service) -> None:
+        """Send the calls of unmeasured problems. A report whose reply is lost is sent again unchanged."""
+        if self._unsent is None:
+            due = [use for use in (*self._uncounted, *self._known.uses.copy().values()) if use.is_demand]
+            self._uncounted = []
+            counts = [(use, use.calls) for use in sorted(due, key=lambda use: -use.calls)[:_MOST_REPORTED]]
+            for use, calls in counts:
                 use.calls -= calls
-                if outcome:
-                    self._learned[use.key] = outcome
-                if isinstance(outcome, Answer):
-                    use.answer, use.settled = outcome, True
-                elif outcome:
-                    self._uses = {}
+            if not counts:
+                return
+            self._unsent = (
+                uuid.uuid4().hex,
+                [{**use.question, "calls": min(calls, 2**30)} for use, calls in counts],
+            )
+        service.report(*self._unsent)
+        self._unsent = None
+
+    def _follow_once(self) -> None:
+        self._attempt(self._refresh)
+        self._attempt(self._report)
+        del self._uncounted[MOST_KEPT:]
+
+    def _ask_once(self) -> float:
+        """Work on the misses, and give the seconds until there is more to do."""
+        misses, before = self._misses, len(self._misses.waiting)
+        if not (before or misses.incomplete):
+            return self._refresh_s
+        if self._attempt(lambda service: misses.step(service, self._known)):
+            return self._refresh_s
+        return 0 if misses.waiting and len(misses.waiting) != before else _RETRY_S
 
 
-def _follow(reference: weakref.ref[Client], missed: threading.Event, refresh_s: float) -> None:
-    """Holds the client only during a round, so one that is dropped unclosed still lets this thread end."""
-    next_whole = time.monotonic()
-    while True:
-        missed.wait(max(0, next_whole - time.monotonic()))
-        time.sleep(_MISS_PAUSE_S)  # The misses of one step travel together.
-        missed.clear()
-        client = reference()
-        if client is None or client._closed:
-            return
-        whole = time.monotonic() >= next_whole
-        client._round(whole)
+def _from_ranges(known: Known, layer_call: Hashable, m: int) -> Use | None:
+    """Answer a new M of a layer that is in use, with no parsing. None leaves it to the long way."""
+    layer = known.layers.get(layer_call)
+    if layer is None or type(m) is not int or not 0 < m <= layer.largest_m:
+        return None
+    last_ms, answers = layer.ranges.table
+    answer = answers[bisect_left(last_ms, m)]
+    if answer is None or (known.learned and (layer.key, m) in known.learned):
+        return None
+    key = f"{m}{layer.suffix}"
+    for stored in layer.stored:
+        if key in stored:
+            return None
+    return Use(layer, m, answer, True)
+
+
+def _follow(reference: weakref.ref[Client]) -> None:
+    """Hold the client only during a round, so that one that is dropped unclosed still ends this thread."""
+    while (client := reference()) and not client._closed:
+        client._follow_once()
+        closing, pause_s = client._closing, client._refresh_s
         del client
-        if whole:
-            next_whole = time.monotonic() + refresh_s
+        closing.wait(pause_s)
+
+
+def _ask_about_misses(reference: weakref.ref[Client]) -> None:
+    while (client := reference()) and not client._closed:
+        client._missed.clear()
+        pause_s = client._ask_once()
+        # A new miss is no reason to hurry back to a service that is failing.
+        wake = client._closing if client._failing and pause_s > _RETRY_S else client._missed
+        del client
+        if pause_s and wake.wait(pause_s):
+            time.sleep(_MISS_PAUSE_S)  # The misses of one step travel together.
 
 
 def _read(path: Path, soc: str | None, max_cores: int | None) -> Snapshot:

@@ -29,8 +29,9 @@ def serve(
     token = settings.token.get_secret_value() if settings.token else secrets.token_urlsafe(24)
     with server.listen(host, port) as listener, open_database(db) as database:
         app = create_app(database, token, settings)
+        app.state.lookups.misses.warm_up()
         url = server.url_of(listener)
-        link = None if settings.token else f"{url}/signin?token={token}"
+        link = None if settings.token else f"{(settings.public_url or url).rstrip('/')}/signin?token={token}"
         if as_json:
             emit({"url": url, "signin": link})
         else:

@@ -67,7 +67,7 @@ def _notes(contents: HeaderContents) -> list[str]:
     if len(contents.layers) > FINE_LAYERS:
         notes.append(
             f"Beyond the {FINE_LAYERS} with the most time at stake, {len(contents.layers) - FINE_LAYERS} "
-            "problems have coarse ranges, which can lose more than 2%."
+            "layers have coarse ranges, which can lose more."
         )
     tuned = {(answer.target.problem.dtype, answer.target.problem.bias) for answer in contents.stored}
     counts = Counter(v.element_type for v in contents.variants() if (v.dtype, v.bias) in tuned)

@@ -14,13 +14,14 @@ from tuner.answers import Resolver
 from tuner.answers.evidence import Key, key_of
 from tuner.answers.failed import FailedTilings
 from tuner.answers.fallbacks import any_shape_tiling
+from tuner.answers.layers import has_ranges
 from tuner.answers.prediction import predicted_answer, rated_answer
-from tuner.answers.ranges import Range, cover
+from tuner.answers.ranges import Range, cover, joined, spans_of
 from tuner.cost_model import CostModel
 from tuner.exports.cpp.variants import Selection, best_launch, pick_variants
 
 FINE_LAYERS = 100
-"""Fine ranges take a few seconds for each layer, so only those with the most time at stake get them."""
+"""Fine ranges take most of a second for each layer, so only those with the most time at stake get them."""
 
 Track = Callable[[Sequence[Target]], Iterable[Target]]
 
@@ -42,7 +43,7 @@ class HeaderContents:
 
     def _tilings(self) -> Iterator[tuple[Problem, Tiling]]:
         yield from ((answer.target.problem, answer.tiling or {}) for answer in self.stored)
-        yield from ((p, part.tiling) for p, ranges in self.layers.items() for part in ranges)
+        yield from ((p, part.tiling or {}) for p, ranges in self.layers.items() for part in ranges)
         yield from self.fallbacks.items()
 
 
@@ -117,12 +118,11 @@ def header_contents(
 def _layers(
     chooser: _Chooser, stored: Sequence[Answer], calls: Sequence[int], track: Track
 ) -> dict[Problem, list[Range]]:
-    """Cover each stored problem's other Ms. A vector A has only one M, and IBShare may fit at no other."""
+    """Cover each stored problem's other Ms."""
     known: dict[Target, list[Tiling]] = defaultdict(list)
     stakes: dict[Target, float] = defaultdict(float)
     for answer, count in zip(stored, calls, strict=True):
-        p = answer.target.problem
-        if p.format_a != "vector" and p.ib_share == "none" and answer.target.has_model:
+        if has_ranges(answer.target):
             layer = with_m(answer.target, 1)
             known[layer].append(answer.tiling or {})
             stakes[layer] += answer.time_us * count
@@ -131,5 +131,8 @@ def _layers(
         failed = chooser.failed.of_layer(layer)
         pool = [*(tiling for tiling in known[layer] if key_of(tiling) not in failed), chooser.fallback(layer)]
         search = partial(chooser.best, failed)
-        ranges[layer.problem] = cover(chooser.model, layer, search, pool, coarse=rank >= FINE_LAYERS)
+        covering = partial(
+            cover, chooser.model, {layer: pool}, search, coarse=rank >= FINE_LAYERS, guarded=True
+        )
+        ranges[layer.problem] = joined([covering(span) for span in spans_of(layer)])
     return ranges

@@ -1,0 +1,113 @@
+"""Ranges of M as answers: all that decides a layer's ranges, and the answer that they give for one M."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from db import Answer
+from search_spaces import KERNELS, L2, Kernel, Problem, Soc, Target, Tiling
+from search_spaces.kinds import largest_m, with_m
+from search_spaces.problem import layer_of
+from tuner.answers.evidence import Key, key_of
+from tuner.answers.prediction import rated_answer, storable_prediction
+from tuner.answers.ranges import Cover, Range, Search, Span, cover, joined, spans_of
+from tuner.answers.resolve import Resolver
+from tuner.cost_model import CostModel
+
+_ALIGNED_M = 256
+
+
+def has_ranges(layer: Target) -> bool:
+    """Say whether a layer's Ms can share tilings. A vector A has one M, and IBShare may fit at no other."""
+    kernel, p = layer.kernel, layer.problem
+    if not kernel.carries_over or not layer.has_model or p.format_a == "vector" or p.ib_share != "none":
+        return False
+    return kernel.refusal(with_m(layer, min(_ALIGNED_M, largest_m(p))).problem, layer.soc) is None
+
+
+@dataclass(frozen=True)
+class RangeAnswers:
+    """One span's cover, with what the model says of each range's tiling at one of its Ms."""
+
+    cover: Cover
+    rated: dict[int, Answer]
+    """By the range's last M."""
+
+    def answer(self, problem: Problem) -> Answer | None:
+        """Give the answer for one M of the span, or None in a gap."""
+        rated = self.rated.get(self.cover.range_at(problem.m).last_m)
+        if rated is None:
+            return None
+        time_us = self.cover.time_us(problem.m)
+        low_us, high_us = (
+            bound and bound * time_us / rated.time_us for bound in (rated.low_us, rated.high_us)
+        )
+        target = Target(rated.target.soc, rated.target.kernel, problem, rated.target.l2)
+        return Answer(
+            target, rated.tiling, "range", time_us, None, model=rated.model, low_us=low_us, high_us=high_us
+        )
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Everything that decides the ranges of one layer for some kernels. It can be pickled."""
+
+    model: CostModel
+    measured: dict[Target, list[Tiling]]
+    """For each kernel that has ranges here, the tilings that won at some M."""
+    failed: dict[Target, frozenset[Key]]
+
+    @classmethod
+    def of(cls, resolver: Resolver, soc: Soc, kernels: Sequence[Kernel], problem: Problem, l2: L2) -> "Layer":
+        """Gather it. A kernel whose tilings must be `resized` for each M is left out: only a header can."""
+        targets = (Target(soc, kernel, layer_of(problem), l2) for kernel in kernels)
+        layers = [t for t in targets if type(t.kernel).resized is Kernel.resized and has_ranges(t)]
+        failed = {layer: resolver.failed.of_layer(layer) for layer in layers}
+        measured = {
+            layer: [
+                tiling
+                for tiling in resolver.stored.winners_in_layer(layer)
+                if key_of(tiling) not in failed[layer] and tuple(tiling) == layer.kernel.knob_names
+            ]
+            for layer in layers
+        }
+        return cls(resolver.models.for_soc(soc), measured, failed)
+
+    def answers(self, span: Span) -> RangeAnswers:
+        """Run the model over one span."""
+        found = cover(self.model, self.measured, self._best, span)
+        layer, rated = next(iter(self.measured)), {}
+        for each in found.ranges:
+            if each.kernel and each.tiling:
+                target = with_m(replace(layer, kernel=each.kernel), each.last_m)
+                first_m = (
+                    max((r.last_m for r in found.ranges if r.last_m < each.last_m), default=span[0] - 1) + 1
+                )
+                m = each.last_m if each.last_m <= found.last_sample else max(first_m, found.last_sample)
+                rated[each.last_m] = rated_answer(self.model, with_m(target, m), each.tiling)
+        return RangeAnswers(found, rated)
+
+    def names(self) -> list[str]:
+        """Name its kernels, and first the families that have no other kernel with ranges for this layer."""
+        some = next(iter(self.measured))
+        others = (replace(some, kernel=kernel) for kernel in list(KERNELS.values()))
+        lacking = {t.kernel.family for t in others if t not in self.measured and has_ranges(t)}
+        families = sorted({layer.kernel.family for layer in self.measured} - lacking)
+        return [*families, *(layer.kernel.name for layer in self.measured)]
+
+    def ranges_of(self, name: str, search: Search | None = None) -> list[Range]:
+        """Cover every M with one kernel, or with a family."""
+        known = {
+            t: tilings for t, tilings in self.measured.items() if name in (t.kernel.name, t.kernel.family)
+        }
+        spans = spans_of(next(iter(known)))
+        return joined([cover(self.model, known, search or self._best, span) for span in spans])
+
+    def all_ranges(self) -> dict[str, list[Range]]:
+        """Cover every M under each of its `names`, with no search made twice."""
+        search = cache(self._best)
+        return {name: self.ranges_of(name, search) for name in self.names()}
+
+    def _best(self, target: Target) -> Tiling | None:
+        answer = storable_prediction(self.model, target, self.failed[with_m(target, 1)])
+        return answer.tiling if answer else None
