@@ -100,8 +100,8 @@ def _nearest_reasons(members: Sequence[Kernel], soc: Soc, problem: Problem) -> s
     def distance(kernel: Kernel) -> tuple[bool, bool, int, bool]:
         weights = kernel.weight_types.get(problem.dtype, (problem.dtype,))
         return (
-            soc.arch not in kernel.archs,
             problem.dtype not in kernel.types or problem.weight_dtype not in weights,
+            soc.arch not in kernel.archs,
             len(wanted - kernel.features),
             problem.out_dtype not in kernel.types.get(problem.dtype, ()),
         )
