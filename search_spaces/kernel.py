@@ -3,7 +3,7 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from search_spaces.errors import FieldError
 from search_spaces.problem import Problem, kind_of
+from search_spaces.rule import Rule as Rule
 from search_spaces.schedule import Schedule
 from search_spaces.soc import Soc
 from search_spaces.table import Bools, ScalarTable, Table, Tiling
@@ -46,15 +47,6 @@ class Knob:
 
 
 @dataclass(frozen=True)
-class Rule:
-    """One expression that both filters a table and explains a refusal. It may assume knobs in range."""
-
-    name: str
-    text: str
-    holds: Callable[[Problem, Soc, Table], Bools]
-
-
-@dataclass(frozen=True)
 class Evidence:
     """What was checked against the outside world, in a phrase each."""
 
@@ -69,6 +61,8 @@ class DeviceProgram:
     source: str
     numbers: dict[str, int]
     """What the compiled source is launched with."""
+    language: str = "cpp"
+    """Or `python`, for a module that the measuring process imports: see `npu/on_device/script.py`."""
 
 
 @dataclass(frozen=True)
@@ -174,6 +168,10 @@ class Kernel(ABC):
     def native(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
         """Give what the user pastes or loads, as JSON: always `language` and `text`, and any parts apart."""
         return {"language": "json", "text": json.dumps(tiling)}
+
+    def native_list(self, p: Problem, soc: Soc, tilings: Sequence[Tiling]) -> str:
+        """Write several tilings in the kernel's own form, as `candidates --native` prints them."""
+        return "\n\n".join(self.native(p, soc, tiling)["text"] for tiling in tilings)
 
     def describe(self, tiling: Tiling) -> str:
         """Name the knobs that matter most, in few enough characters for a table's cell."""
@@ -281,13 +279,14 @@ class Kernel(ABC):
         return t if legal.all() else t.take(legal)
 
     def violations(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, str]:
-        """Give the text of each rule that one tiling breaks, by the rule's name."""
+        """Say how one tiling breaks each rule that it breaks, by the rule's name."""
         if tiling.keys() != self._knob_set:
             return {"KNOBS": f"a tiling sets exactly these knobs: {', '.join(self.knob_names)}"}
         if strays := [knob for knob in self.knobs if not knob.low <= tiling[knob.name] <= knob.high]:
-            return {"RANGE": "; ".join(f"{knob.name} is from {knob.low} to {knob.high}" for knob in strays)}
+            ranges = (f"{k.name} must be from {k.low} to {k.high}, not {tiling[k.name]}" for k in strays)
+            return {"RANGE": "; ".join(ranges)}
         t = ScalarTable(tiling)
-        broken = {rule.name: rule.text for rule in self.rules if not rule.holds(p, soc, t)}
+        broken = {rule.name: rule.explain(p, soc, tiling) for rule in self.rules if not rule.holds(p, soc, t)}
         if defect := self.defect(p, soc):
             broken["DEFECT"] = defect
         return broken

@@ -101,6 +101,7 @@ SOCS = {
     name: _build(name, chip, _FACTS["architectures"][str(chip["arch"])])
     for name, chip in _FACTS["socs"].items()
 }
+"""The NPUs, and last `cpu`."""
 _BY_SHORT_NAME = {_short(name): soc for name, soc in SOCS.items()}
 
 

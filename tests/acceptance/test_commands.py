@@ -98,7 +98,7 @@ def test_a_core_limit_limits_the_answer(cli):
 
 def test_kernels_and_socs_are_listed(cli):
     assert [line["name"] for line in cli.json("kernels")] == list(KERNELS)
-    assert [line["name"] for line in cli.json("socs")] == list(SOCS)
+    assert [line["name"] for line in cli.json("socs")] == [name for name in SOCS if SOCS[name].is_npu]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from search_spaces.soc import soc_from_key
 
 def test_the_table_agrees_with_the_platform_files(shared):
     rows = list(csv.DictReader((shared / "hardware" / "socs.csv").read_text().splitlines()))
-    assert {row["soc"] for row in rows} == set(SOCS)
+    assert {row["soc"] for row in rows} == {name for name, soc in SOCS.items() if soc.is_npu}
     for row in rows:
         soc, row["mhz"] = SOCS[row["soc"]], row["cube_mhz"]
         names = [

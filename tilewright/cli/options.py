@@ -12,12 +12,18 @@ from typer import Argument, Option
 from search_spaces import L2, Problem, Soc, Target, get_soc, targets_for
 from search_spaces.registry import DEFAULT_FAMILY
 from search_spaces.target import parse_l2
+from tuner.answers.user_kernels import use_kernel
 from tuner.runners import RunnerOptions
 
 DEFAULT_DB = "tilewright.db"
 Db = Annotated[str, Option("--db", envvar="TILEWRIGHT_DB", help="A SQLite path or a postgresql:// URL.")]
 Json = Annotated[bool, Option("--json", help="Print JSON Lines and nothing else.")]
 SocName = Annotated[str, Option("--soc", help="The chip, such as Ascend910B3 or 910b3.")]
+KernelName = Annotated[
+    str | None,
+    Option(help="A kernel, a family or your kernel's FILE.toml; see `tilewright kernels`. Default: catlass."),
+]
+L2Policy = Annotated[str, Option(help="cold or warm: whether the operands start in the L2 cache.")]
 MaxCores = Annotated[int | None, Option(help="The cube cores that the calling process may use.")]
 WorkloadFilter = Annotated[
     str | None, Option("--workload", help="Only this workload's problems; see `tilewright workloads`.")
@@ -33,7 +39,10 @@ Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="The same seed gives the
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """Lets a command take a dataclass of options as one parameter. Typer sees the fields."""
+    """Let a command take a dataclass of options as one parameter. Typer sees the fields.
+
+    The `kernel` of `TargetFlags` arrives as a registered name, even where a file was given.
+    """
     parameters = inspect.signature(command).parameters
     groups: dict[str, Any] = {
         name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)
@@ -41,6 +50,8 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**values: Any) -> None:
+        if TargetFlags in groups.values() and values["kernel"] is not None:
+            values["kernel"] = use_kernel(values["kernel"], values.get("db"))
         built = {
             name: group(**{item.name: values.pop(item.name) for item in fields(group)})
             for name, group in groups.items()
@@ -60,8 +71,8 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 @dataclass(frozen=True)
 class TargetFlags:
     soc: SocName
-    kernel: Annotated[str, Option(help="A kernel or a family; see `tilewright kernels`.")] = DEFAULT_FAMILY
-    l2: Annotated[str, Option(help="cold or warm: whether the operands start in the L2 cache.")] = "cold"
+    kernel: KernelName = None
+    l2: L2Policy = "cold"
     max_cores: MaxCores = None
 
     @property
@@ -73,7 +84,7 @@ class TargetFlags:
         return parse_l2(self.l2)
 
     def targets(self, problem: Problem) -> list[Target]:
-        return targets_for(self.chip, self.kernel, problem, self.policy)
+        return targets_for(self.chip, self.kernel or DEFAULT_FAMILY, problem, self.policy)
 
 
 @dataclass(frozen=True)

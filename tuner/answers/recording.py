@@ -26,6 +26,7 @@ from tuner.answers.decide import PASSED_OVER, decide
 from tuner.answers.evidence import Results, legal_rows
 from tuner.answers.prediction import storable_prediction
 from tuner.answers.stored import is_current, may_serve
+from tuner.answers.user_kernels import load_kernels
 from tuner.cost_model import CostModel
 from tuner.cost_model.calibrated import Models
 
@@ -35,7 +36,10 @@ _POLICIES: tuple[L2, ...] = ("cold", "warm")
 
 
 def open_database(location: str | Path) -> Database:
-    """Open a database, and decide again what was decided under other rules. A read-only one is left."""
+    """Open a database, register its users' kernels, and decide again what was decided under other rules.
+
+    A read-only one is left as it is.
+    """
     db = Database(location)
     with suppress(DatabaseError):
         catch_up(db)
@@ -56,7 +60,7 @@ def record(connection: Connection, batch: Sequence[Measurement]) -> int:
     changes.lock(connection)
     added = measurements.add(connection, batch)
     done = decide_outdated(connection)
-    targets = (Target(SOCS[m.soc.name], m.kernel, m.problem) for m in batch)
+    targets = (Target(SOCS[m.soc.name], KERNELS[m.kernel.name], m.problem) for m in batch)
     update_answers(connection, (t for t in dict.fromkeys(targets) if (t.soc, t.kernel) not in done))
     return added
 
@@ -100,6 +104,7 @@ def decide_outdated(connection: Connection) -> set[tuple[Soc, Kernel]]:
 
 def _outdated_kernels(connection: Connection) -> dict[tuple[Soc, Kernel], str]:
     """Give today's basis for each chip and kernel whose answers were decided on another."""
+    load_kernels(connection)  # A process that runs for long must not decide by a kernel's former rules.
     found = {}
     for (soc_name, kernel_name), stored in toolchains.bases(connection).items():
         if soc_name in SOCS and kernel_name in KERNELS:

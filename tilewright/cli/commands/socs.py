@@ -6,7 +6,7 @@ import typer
 
 from search_spaces import SOCS, Soc
 from tilewright.cli.options import DEFAULT_DB, Db, Json
-from tilewright.cli.output import emit, print_records
+from tilewright.cli.output import emit, note, print_records
 
 
 def register(app: typer.Typer) -> None:
@@ -15,11 +15,13 @@ def register(app: typer.Typer) -> None:
 
 def socs(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
     """List the chips, with their sizes and rates."""
+    npus = [soc for soc in SOCS.values() if soc.is_npu]
     if as_json:
-        for soc in SOCS.values():
+        for soc in npus:
             emit({name: value for name, value in asdict(soc).items() if name != "chip_cores"})
     else:
-        print_records([_row(soc) for soc in SOCS.values()])
+        print_records([_row(soc) for soc in npus])
+        note("`--soc cpu` is this machine's processor. It has no model, and takes only your own kernels.")
 
 
 def _row(soc: Soc) -> dict[str, str]:
