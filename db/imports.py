@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from db.measurements import measurements
 from db.schema import metadata
-from db.withdrawals import forgotten_imports
+from db.withdrawals import by_host_or_toolchain, forgotten_imports
 from search_spaces import FieldError
 
 imports = sa.Table(
@@ -50,8 +50,9 @@ class Known:
     from_devices: set[str]
     """No import brought these, so forgetting one leaves them."""
     forgotten: set[str]
-    """Every import that holds these was forgotten."""
+    """Every import that holds these was forgotten, and nothing else keeps them out."""
     withdrawn: set[str]
+    """These were forgotten with their host or their toolchain."""
 
 
 def is_imported() -> sa.ColumnElement[bool]:
@@ -70,7 +71,8 @@ def is_forgotten() -> sa.ColumnElement[bool]:
 
 def known(connection: sa.Connection, fingerprints: Sequence[str]) -> Known:
     found = Known(set(), set(), set())
-    query = sa.select(measurements.c.fingerprint, ~is_imported(), is_forgotten(), measurements.c.withdrawn)
+    barred = by_host_or_toolchain()
+    query = sa.select(measurements.c.fingerprint, ~is_imported(), is_forgotten() & ~barred, barred)
     for part in _parts(fingerprints):
         for fingerprint, *flags in connection.execute(query.where(measurements.c.fingerprint.in_(part))):
             for group, flag in zip(vars(found).values(), flags, strict=True):

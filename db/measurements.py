@@ -84,9 +84,14 @@ def add(connection: sa.Connection, batch: Sequence[Measurement]) -> int:
     """Store those that are new, and say how many that was. `tuner.answers.record` also decides answers."""
     if not batch:
         return 0
-    toolchains.add(connection, ((m.soc.name, m.kernel.name, m.toolchain) for m in batch))
     insert = upsert(connection, measurements).on_conflict_do_nothing(index_elements=["fingerprint"])
-    return len(connection.execute(insert.returning(measurements.c.id), [_to_row(m) for m in batch]).all())
+    insert_new = insert.returning(measurements.c.soc, measurements.c.kernel, measurements.c.toolchain)
+    new = [
+        (soc, kernel, text) for soc, kernel, text in connection.execute(insert_new, list(map(_to_row, batch)))
+    ]
+    # Only of the new rows: one that is stored already may be withdrawn, and its toolchain with it.
+    toolchains.add(connection, new)
+    return len(new)
 
 
 def _to_row(m: Measurement) -> dict[str, Any]:

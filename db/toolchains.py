@@ -30,7 +30,14 @@ decision_bases = sa.Table(
 def add(connection: sa.Connection, seen: Iterable[tuple[str, str, str]]) -> None:
     """Note each chip's name, kernel and toolchain that has a measurement. An unknown toolchain counts."""
     rows = [{"soc": soc, "kernel": kernel, "toolchain": text} for soc, kernel, text in sorted(set(seen))]
-    connection.execute(upsert(connection, toolchains).on_conflict_do_nothing(), rows)
+    if rows:
+        connection.execute(upsert(connection, toolchains).on_conflict_do_nothing(), rows)
+
+
+def replace(connection: sa.Connection, seen: Iterable[tuple[str, str, str]]) -> None:
+    """Note these, as `add` does, in place of all others."""
+    connection.execute(sa.delete(toolchains))
+    add(connection, seen)
 
 
 def seen(connection: sa.Connection, soc: Soc) -> list[str]:
@@ -57,6 +64,11 @@ def bases(connection: sa.Connection) -> dict[tuple[str, str], str | None]:
     found = connection.execute(sa.select(*toolchains.c["soc", "kernel"]).distinct()).all()
     stored = {(row.soc, row.kernel): row.basis for row in connection.execute(sa.select(decision_bases))}
     return {(soc, kernel): stored.get((soc, kernel)) for soc, kernel in sorted(found)}
+
+
+def drop_basis(connection: sa.Connection, soc: str, kernel: str) -> None:
+    """Mark the kernel's answers on the chip as due to be decided again."""
+    connection.execute(sa.delete(decision_bases).filter_by(soc=soc, kernel=kernel))
 
 
 def save_basis(connection: sa.Connection, soc: Soc, kernel: Kernel, basis: str) -> None:

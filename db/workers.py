@@ -64,12 +64,20 @@ def heard_since(connection: sa.Connection, moment: float) -> list[sa.Row[Any]]:
     return list(connection.execute(query))
 
 
+def count_gone(connection: sa.Connection) -> int:
+    """Count the stopped and lost workers."""
+    return connection.execute(sa.select(sa.func.count()).where(_gone(now(connection)))).scalar_one()
+
+
 def remove_gone(connection: sa.Connection, silent_s: float) -> int:
     """Delete the stopped and lost workers that have been silent for so long, and say how many there were."""
     moment = now(connection)
-    gone = workers.c.stopped | (workers.c.lost_at <= moment)
-    delete = sa.delete(workers).where(gone, workers.c.heartbeat_at <= moment - silent_s)
+    delete = sa.delete(workers).where(_gone(moment), workers.c.heartbeat_at <= moment - silent_s)
     return connection.execute(delete).rowcount
+
+
+def _gone(moment: float) -> sa.ColumnElement[bool]:
+    return workers.c.stopped | (workers.c.lost_at <= moment)
 
 
 def alive_ids(connection: sa.Connection) -> list[str]:

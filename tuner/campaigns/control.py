@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from db import Database, campaigns, changes, demand, jobs, usage, workers
 from db.workloads import MAX_NAME, WorkloadName, is_printable
 from search_spaces import L2, FieldError, InputError, Soc
+from search_spaces.kernels.user import kernel_with_commands
 from search_spaces.registry import DEFAULT_FAMILY
 from tuner.campaigns.pools import members
 from tuner.campaigns.progress import CampaignStatus, find, status
@@ -124,7 +125,8 @@ def _add(
 
 
 def _asked_runner(kernel: str, options: CampaignOptions) -> str | None:
-    return options.runner or None
+    """Name the runner. A kernel with commands of its own waits for a worker that was given its file."""
+    return options.runner or kernel_with_commands(kernel)
 
 
 def _demanded(connection: Connection, soc: Soc | None) -> dict[_Scope, list[Entry]]:

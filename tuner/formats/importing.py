@@ -1,21 +1,22 @@
 """Stores several files, and the answers that follow from them, in one transaction."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from sqlalchemy import Connection
 
-from db import Database, Measurement, answers, bank_rows
+from db import Database, Measurement, answers, bank_rows, changes, imports
 from db.bank_rows import BankRow
 from search_spaces import InputError, Soc, Target
-from search_spaces.wording import problem_text
+from search_spaces.wording import counted, problem_text
 from tuner.answers import record
 from tuner.answers.decide import PASSED_OVER
+from tuner.care.withdrawing import follow_withdrawals
 from tuner.formats import mstuner
 from tuner.formats.bank_files import named_soc, read_bank
-from tuner.formats.measurement_csv import HEADER, read_measurements
+from tuner.formats.measurement_csv import HEADER, read_sheet
 from tuner.formats.sheets import open_sheet
 
 Kind = Literal["measurements", "mstuner", "bank"]
@@ -28,12 +29,15 @@ class Imported:
     rows: int
     """Measurements, or bank rows."""
     added: int
-    """Those that the database did not have."""
+    """Those that the database did not have, or had forgotten with an earlier import."""
     notes: tuple[str, ...]
+    id: int | None
+    """What `db forget --import` takes. A file that adds nothing gets none."""
 
 
 @dataclass(frozen=True)
 class _Content:
+    path: Path
     kind: Kind
     results: list[Measurement] = field(default_factory=list)
     bank: tuple[Soc, list[BankRow]] | None = None
@@ -43,17 +47,52 @@ class _Content:
 def import_files(db: Database, paths: Sequence[Path], soc: Soc | None = None) -> list[Imported]:
     """Store the files. If any is broken, nothing is stored. `soc` serves those that do not name their own."""
     contents = [_read(path, soc) for path in paths]
-    counts = []
     with db.write() as connection:
-        for content in contents:
-            if content.bank:
-                counts.append((len(content.bank[1]), bank_rows.add(connection, *content.bank)))
-            else:
-                counts.append((len(content.results), record(connection, content.results)))
+        changes.lock(connection)
+        stored = [_store(connection, content) for content in contents]
         return [
-            Imported(path, content.kind, *count, content.notes + _passed_over(connection, content.results))
-            for path, content, count in zip(paths, contents, counts, strict=True)
+            replace(report, notes=report.notes + _passed_over(connection, content.results))
+            for report, content in zip(stored, contents, strict=True)
         ]
+
+
+def _store(connection: Connection, content: _Content) -> Imported:
+    notes = content.notes
+    if content.bank:
+        soc, batch = content.bank
+        key = imports.new_key(connection, [f"{soc.key} {row}" for row in batch])
+        rows, added = len(batch), bank_rows.add(connection, soc, batch, key)
+    else:
+        key = imports.new_key(connection, [m.fingerprint for m in content.results])
+        rows, (added, more_notes) = len(content.results), _store_results(connection, key, content.results)
+        notes += more_notes
+    # A name that is not UTF-8 reaches Python as surrogates, which no database stores.
+    path = str(content.path.absolute()).encode(errors="replace").decode()
+    number = imports.add(connection, key, path, content.kind, rows, added) if added else None
+    return Imported(content.path, content.kind, rows, added, notes, number)
+
+
+def _store_results(
+    connection: Connection, key: str, results: Sequence[Measurement]
+) -> tuple[int, tuple[str, ...]]:
+    """Store a file's measurements, and give how many count that did not before, and notes.
+
+    Importing a forgotten file again, as after correcting it, brings back the rows that it still has.
+    What was forgotten with its host or toolchain stays so.
+    """
+    fingerprints = [m.fingerprint for m in results]
+    known = imports.known(connection, fingerprints)
+    added = record(connection, results) + len(known.forgotten)
+    if added:
+        imports.link(connection, key, set(fingerprints) - known.from_devices)
+    notes = []
+    if known.forgotten:
+        follow_withdrawals(connection)
+        notes.append(f"brought back {counted(len(known.forgotten), 'measurement')} of a forgotten import")
+    if known.withdrawn:
+        count = counted(len(known.withdrawn), "measurement")
+        notes.append(f"left {count} withdrawn with a host or a toolchain: see `tilewright db restore`")
+    return added, tuple(notes)
 
 
 def _passed_over(connection: Connection, results: Sequence[Measurement]) -> tuple[str, ...]:
@@ -68,18 +107,19 @@ def _passed_over(connection: Connection, results: Sequence[Measurement]) -> tupl
 def _read(path: Path, soc: Soc | None) -> _Content:
     if path.suffix.lower() in (".json", ".jsonl"):
         rows = [row for _, row in read_bank(path)]
-        return _Content("bank", bank=(_required(named_soc(path) or soc, path), rows))
+        return _Content(path, "bank", bank=(_required(named_soc(path) or soc, path), rows))
     sheet = open_sheet(
         path,
         lambda keys: keys >= HEADER or keys >= mstuner.HEADER,
         "soc, kernel, m, n and k, nor msTuner's; a CANN bank's name ends in .json",
     )
-    if sheet.positions.keys() >= HEADER:
-        results = read_measurements(path)
-        return _Content("measurements", results, notes=_illegal(results))
-    results, left_out = mstuner.read_mstuner(sheet, _required(soc, path))
-    notes = tuple(f"left out {count} rows: {reason}" for reason, count in left_out.items())
-    return _Content("mstuner", results, notes=notes + _illegal(results))
+    kind: Kind = "measurements" if sheet.positions.keys() >= HEADER else "mstuner"
+    if kind == "measurements":
+        results, notes = read_sheet(sheet)
+    else:
+        results, notes = mstuner.read_mstuner(sheet, _required(soc, path))
+    own_notes = (note.removeprefix(f"{sheet.name}: ") for note in notes)
+    return _Content(path, kind, results, notes=(*_illegal(results), *own_notes))
 
 
 def _required(soc: Soc | None, path: Path) -> Soc:

@@ -16,9 +16,11 @@ from pathlib import Path
 from db import Measurement, Status
 from search_spaces import L2, InputError, Kernel, Problem, Target, get_kernel, get_soc
 from search_spaces.problem import FIELDS
-from search_spaces.target import parse_l2
-from search_spaces.values import parse_choice, parse_int, parse_positive
+from search_spaces.target import parse_l2, who_would_take
+from search_spaces.values import parse_choice, parse_int, parse_positive, shown
+from search_spaces.wording import counted
 from tuner.formats.sheets import Row, Sheet, column_key, open_sheet, spreadsheet_text
+from tuner.formats.slips import check_tile_columns, check_time
 
 HEADER = frozenset({"soc", "kernel", "m", "n", "k"})
 
@@ -27,6 +29,7 @@ _TEXTS = ("detail", "origin", "host", "toolchain", "method")
 _RESULT = ("l2", "time_us", "status", "samples_us", *_TEXTS)
 _IDENTITY = "measurement_id"
 _VENDOR = "vendor_us"
+_NAMED_LINES = 20
 _STATUSES = {status.value: status.value for status in Status}
 _ALWAYS = ("m", "n", "k", "dtype", "out_dtype", "trans_a", "trans_b")
 
@@ -50,7 +53,7 @@ def row_l2(row: Row) -> L2 | None:
 
 
 def row_target(row: Row) -> Target:
-    """An unknown L2 policy is taken as cold. The kernel may still refuse the problem."""
+    """Read a row's target. An unknown L2 policy is taken as cold, and the kernel may refuse the problem."""
     limit = parse_int("max_cores", row["max_cores"]) if row.get("max_cores") else None
     return Target(
         get_soc(row["soc"], limit), get_kernel(row["kernel"]), Problem.parse(row), row_l2(row) or "cold"
@@ -58,19 +61,53 @@ def row_target(row: Row) -> Target:
 
 
 def read_measurements(path: Path) -> list[Measurement]:
-    """One for each row, illegal tilings and failures included; then CANN's own times from `vendor_us`."""
-    found, identities, stock = [], [], []
-    for row in open_measurement_csv(path):
+    """Give one for each row, illegal tilings and failures too; then CANN's own times from `vendor_us`."""
+    return read_sheet(open_measurement_csv(path))[0]
+
+
+def read_sheet(sheet: Sheet) -> tuple[list[Measurement], list[str]]:
+    """Give what `read_measurements` does, and notes on every row and column that was not read."""
+    found, identities, stock, untimed = [], [], [], []
+    for row in sheet:
+        if sheet.has("time_us") and not any(map(row.get, ("time_us", "status", "samples_us"))):
+            untimed.append(row.line)  # `candidates` writes such rows, and a user may time only some.
+            continue
         with row.blamed():
             found.append(_measurement(row))
             identities.append(_typed(row.get(_IDENTITY, "")))
             stock += vendor_times(found[-1])
+    if untimed and not found:
+        raise sheet.fault(untimed[0], "time_us", "is empty in every row: fill in the measured times")
     unique = {m.fingerprint: m for m in fingerprinted(found, identities) + stock}
-    return list(unique.values())
+    notes = [*sheet.notes(), *_unread_columns(sheet, found)]
+    if untimed:
+        notes.append(left_out_note(untimed, "they have no time_us"))
+    return list(unique.values()), notes
+
+
+def left_out_note(lines: Sequence[int], reason: str) -> str:
+    named = ", ".join([*map(str, lines[:_NAMED_LINES]), *(["..."] if lines[_NAMED_LINES:] else [])])
+    return f"left out {counted(len(lines), 'row')} ({'lines' if lines[1:] else 'line'} {named}): {reason}"
+
+
+def _unread_columns(sheet: Sheet, found: Sequence[Measurement]) -> list[str]:
+    """Name the columns that no row's kernel reads, or that a row fills though its own kernel does not."""
+    kernels = {m.kernel for m in found}
+    read = {key for kernel in kernels for key in _known_columns(kernel)}
+    filled = {column_key(name) for m in found for name in m.extra}
+    unread = (sheet.positions.keys() - read) | filled
+    if any(kernel.bank_operator for kernel in kernels):
+        unread.discard(column_key(_VENDOR))
+    names = [shown(name) for name in sheet.header if found and column_key(name) in unread]
+    if not names:
+        return []
+    return [
+        f"ignored {counted(len(names), 'column')}, kept only as text for `export csv`: {', '.join(names)}"
+    ]
 
 
 def fingerprinted(batch: Sequence[Measurement], identities: Sequence[str] = ()) -> list[Measurement]:
-    """Equal rows of a file are numbered, so each counts. An exported row keeps its identity until edited."""
+    """Name each row by its content, and number equal ones. An exported row keeps its name until edited."""
     seen: Counter[str] = Counter()
     named = []
     for m, identity in zip(batch, identities or [""] * len(batch), strict=True):
@@ -84,13 +121,13 @@ def fingerprinted(batch: Sequence[Measurement], identities: Sequence[str] = ()) 
 
 
 def own_rows(batch: Sequence[Measurement]) -> list[Measurement]:
-    """Without the stock times that other rows carry as their `vendor_us`."""
+    """Leave out the stock times that other rows carry as their `vendor_us`."""
     carried = {stock.fingerprint for m in batch for stock in vendor_times(m)}
     return [m for m in batch if m.fingerprint not in carried]
 
 
 def measurements_text(batch: Iterable[Measurement]) -> tuple[str, int]:
-    """The file and its number of rows. A stock time that a row's `vendor_us` gives is not written again."""
+    """Give the file and its number of rows. A stock time that is a row's `vendor_us` is not repeated."""
     stored = list(batch)
     rows = [{**_cells(m), **m.extra, **_identity(m)} for m in own_rows(stored)]
     knobs = [name for m in stored for name in m.kernel.knob_names]
@@ -112,12 +149,14 @@ def measurements_text(batch: Iterable[Measurement]) -> tuple[str, int]:
 def _measurement(row: Row) -> Measurement:
     t = row_target(row)
     if reason := t.kernel.unsupported(t.problem, t.soc):
-        raise InputError(f"{t.kernel.name} cannot have run this problem: {reason}")
+        others = who_would_take(t.soc, t.problem)
+        raise InputError(f"{t.kernel.name} cannot have run this problem: {reason}; {others}")
     is_vendors = not any(row.get(name) for name in t.kernel.knob_names) and t.stock() is None
     status = Status(parse_choice("status", row.get("status") or Status.OK, _STATUSES))
     detail, origin, host, toolchain, method = (_typed(row.get(name, "")) for name in _TEXTS)
+    check_tile_columns(row, t.kernel)
     known = _known_columns(t.kernel)
-    return Measurement(
+    measurement = Measurement(
         t.soc,
         t.kernel,
         t.problem,
@@ -133,6 +172,8 @@ def _measurement(row: Row) -> Measurement:
         {_typed(name): _typed(row[name]) for name in row if column_key(name) not in known and row[name]},
         method=method,
     )
+    check_time(measurement)
+    return measurement
 
 
 @cache
@@ -147,6 +188,7 @@ def vendor_times(m: Measurement) -> list[Measurement]:
         return []
     time_us = parse_positive(_VENDOR, cells[0])
     stock = replace(m, tiling=None, time_us=time_us, status=Status.OK, samples_us=(), detail="", extra={})
+    check_time(stock, _VENDOR)
     return fingerprinted([stock])
 
 

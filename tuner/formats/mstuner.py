@@ -1,14 +1,16 @@
 """The result CSV of msTuner, CATLASS's own tuner. It times one cold run of each tiling, on all cores."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 
 from db import Measurement
 from search_spaces import KERNELS, FieldError, InputError, Problem, Soc
 from search_spaces.kernels.catlass.padding import needs_padding
+from search_spaces.target import who_would_take
 from search_spaces.values import parse_positive, shown
-from tuner.formats.measurement_csv import fingerprinted
+from tuner.formats.measurement_csv import fingerprinted, left_out_note
 from tuner.formats.sheets import Row, Sheet, column_key
+from tuner.formats.slips import check_time
 
 _DURATION = "task_duration(us)"
 HEADER = frozenset(map(column_key, (_DURATION, "description", "m", "n", "k")))
@@ -34,24 +36,28 @@ _KERNELS = {
 }
 _LAYOUTS = {"rowmajor": ("nd", False), "columnmajor": ("nd", True), "zn": ("nz", False), "nz": ("nz", True)}
 _KEPT_COLUMNS = ("case_id", "device_id", "description")
+_DESCRIBED = ("operation", "A", "B", "C")
+"""These only repeat what the description says."""
 
 
-def read_mstuner(sheet: Sheet, soc: Soc) -> tuple[list[Measurement], Counter[str]]:
-    """The measurements, and how many rows were left out for each reason."""
+def read_mstuner(sheet: Sheet, soc: Soc) -> tuple[list[Measurement], list[str]]:
+    """Give the measurements, and notes on every row and column that was not read."""
     found = []
-    left_out: Counter[str] = Counter()
+    left_out: dict[str, list[int]] = defaultdict(list)
     for row in sheet:
         with row.blamed():
             result = _measurement(row, soc)
-        if isinstance(result, str):
-            left_out[result] += 1
-        else:
-            found.append(result)
-    return fingerprinted(found), left_out
+            if isinstance(result, str):
+                left_out[result].append(row.line)
+            else:
+                check_time(result, _DURATION)
+                found.append(result)
+    notes = [left_out_note(lines, reason) for reason, lines in left_out.items()]
+    return fingerprinted(found), notes + sheet.notes((*HEADER, *_KEPT_COLUMNS, *_DESCRIBED, "group_count"))
 
 
 def _measurement(row: Row, soc: Soc) -> Measurement | str:
-    """The types come from the description: column C gives the accumulator's for a quantised kernel."""
+    """Read a row, or say why it is left out. Types come from the description, never from column C."""
     parts = _DESCRIPTION.fullmatch(row["description"].lower())
     if parts is None:
         raise FieldError("description", f"{shown(row['description'])} is not the name of an msTuner kernel")
@@ -64,7 +70,7 @@ def _measurement(row: Row, soc: Soc) -> Measurement | str:
     if name in _PADDINGS and _PADDINGS[name] != needs_padding(problem):
         return f"{name} pads other operands than {kernel.name} does for that shape"
     if reason := kernel.unsupported(problem, soc):
-        return f"{kernel.name} on {soc.name} refuses the problem ({reason})"
+        return f"{kernel.name} on {soc.name} refuses the problem ({reason}); {who_would_take(soc, problem)}"
     if name.startswith("ascend950") != soc.name.startswith("Ascend950"):
         raise InputError(f"{name} does not run on {soc.name}: check --soc")
     return Measurement(

@@ -17,7 +17,7 @@ from tilewright.cli.problem_options import WorkloadFlags
 from tuner import campaigns
 from tuner.answers import open_database
 from tuner.campaigns import CampaignOptions, CampaignStatus
-from tuner.workloads import plan
+from tuner.workloads import coverage_text, plan
 from tuner.workloads.naming import name_of_sources
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -83,6 +83,8 @@ def start(
             planned = plan(workload, soc, target.kernel, policy)
             for line in planned.notes:
                 note(f"Note: {line}.")
+            if planned.skipped:
+                note(coverage_text(planned, soc))
             for assumption in dict.fromkeys(text for entry in workload.entries for text in entry.assumed):
                 note(f"assumed: {assumption}")
         for campaign in ids:

@@ -10,6 +10,7 @@ from search_spaces import get_soc
 from tilewright.cli.options import DEFAULT_DB, Db, Json
 from tilewright.cli.output import emit, note
 from tuner.answers import open_database
+from tuner.answers.user_kernels import use_kernel
 
 _UNITS = {"measurements": "measurements", "mstuner": "measurements from msTuner", "bank": "bank rows"}
 
@@ -21,6 +22,9 @@ def register(app: typer.Typer) -> None:
 def import_(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
     soc: Annotated[str | None, typer.Option(help="The chip, for files that do not name theirs.")] = None,
+    kernel: Annotated[
+        list[str] | None, typer.Option(metavar="FILE.toml", help="A kernel of yours that the rows name.")
+    ] = None,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
@@ -28,6 +32,8 @@ def import_(
     from tuner.formats.importing import import_files
 
     chip = None if soc is None else get_soc(soc)
+    for value in kernel or ():
+        use_kernel(value, db)
     with open_database(db) as database:
         reports = import_files(database, files, chip)
     for report in reports:
@@ -36,4 +42,5 @@ def import_(
         if as_json:
             emit(asdict(report) | {"path": str(report.path)})
         else:
-            print(f"{report.path}: {report.rows} {_UNITS[report.kind]}, {report.added} of them new")
+            number = f" (import {report.id})" if report.id else ""
+            print(f"{report.path}: {report.rows} {_UNITS[report.kind]}, {report.added} of them new{number}")

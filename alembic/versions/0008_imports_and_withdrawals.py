@@ -6,8 +6,8 @@ import re
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0007"
-down_revision = "0006"
+revision = "0008"
+down_revision = "0007"
 
 _FROM_A_FILE = re.compile(r"[0-9a-f]{32}-[0-9]+")
 _GAP_S = 0.4

@@ -1,0 +1,1 @@
+"""Care of the database: taking measurements back, backing up, and merging one database into another."""
