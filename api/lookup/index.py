@@ -7,6 +7,7 @@ from db import Database, DatabaseError, answer_rows, changes, failed_tilings
 from search_spaces.registry import added_kernels
 from tuner.answers import Resolver
 from tuner.answers.recording import catch_up
+from tuner.answers.user_kernels import load_kernels
 from tuner.cost_model.calibrated import Models
 
 SILENT_S = 3.0
@@ -48,10 +49,11 @@ class Index:
         self._reachable = True
 
     def _follow(self) -> None:
-        kernels = added_kernels()
-        # Kernels are equal by name, and one that was registered again may have other rules.
-        same_kernels = list(map(id, kernels)) == list(map(id, self._kernels))
         with self._db.read() as connection:
+            load_kernels(connection)
+            kernels = added_kernels()
+            # Kernels are equal by name, and one that was registered again may have other rules.
+            same_kernels = list(map(id, kernels)) == list(map(id, self._kernels))
             position, models = changes.position(connection), Models.read(connection)
             if same_kernels and (position, models) == (self._position, self.resolver.models):
                 return

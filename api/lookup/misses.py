@@ -14,10 +14,10 @@ from api.http.settings import Settings
 from api.lookup.index import Index
 from api.lookup.question import Key, Question
 from db import Answer
-from search_spaces import Problem, Target, get_soc, kernels_named
-from search_spaces.registry import DEFAULT_FAMILY, added_kernels
-from tuner.answers.prediction import predicted_answer
+from search_spaces import Kernel
+from search_spaces.registry import added_kernels
 from tuner.answers.resolve import Miss
+from tuner.cost_model import CostModel
 from tuner.runners.processes import beside_parent, process_pool
 
 _Result = TypeVar("_Result")
@@ -29,6 +29,8 @@ class _Solved:
     generation: int
     miss: Miss
     answer: Answer
+    kernels: tuple[Kernel, ...]
+    """Another tuple once any kernel has been registered again, perhaps with other rules."""
 
 
 class Misses:
@@ -73,12 +75,13 @@ class Misses:
         generation = index.generation
         miss = await asyncio.to_thread(index.resolver.miss, question.targets)
         # Most changes of the index, such as a campaign's, leave this problem's neighbours as they were.
-        if (former := self.cache.pop(key, None)) and former.miss == miss:
+        former = self.cache.pop(key, None)
+        if former and former.miss == miss and former.kernels is question.kernels:
             answer = former.answer
         else:
             answer = await self.compute(miss.solve)
             self.solved += 1
-        self.cache[key] = _Solved(generation, miss, answer)
+        self.cache[key] = _Solved(generation, miss, answer, question.kernels)
         if len(self.cache) > self._settings.miss_cache:
             self.cache.popitem(last=False)
         return answer
@@ -112,8 +115,7 @@ class Misses:
 
     def warm_up(self) -> None:
         """Start a worker and load the model in it, which the first miss would otherwise wait for."""
-        target = Target(get_soc("Ascend910B3"), kernels_named(DEFAULT_FAMILY)[0], Problem(64, 64, 64))
-        self._pool.submit(predicted_answer, self._index.resolver.models.for_soc(target.soc), target)
+        self._pool.submit(CostModel().warm_up)
 
     async def _in_worker(self, work: Callable[[], _Result]) -> _Result:
         async with self._free_workers:

@@ -11,7 +11,6 @@ from api.lookup.question import refuse_unknown
 from api.routes.forms import MAX_PAGE
 from db.workloads import WorkloadName
 from search_spaces import FieldError, InputError, Problem, get_soc
-from search_spaces.registry import DEFAULT_FAMILY
 from search_spaces.target import parse_l2
 from search_spaces.values import parse_int, parse_positive
 from tuner import campaigns
@@ -38,7 +37,7 @@ class NewCampaign(BaseModel):
         description="Each is `MxNxK`, or a problem's fields with optional `calls` and `observed_us`.",
         examples=[["1024x576x6144", {"m": 16, "n": 4096, "k": 4096, "dtype": "bf16", "calls": 32}]],
     )
-    kernel: str = DEFAULT_FAMILY
+    kernel: str | None = Field(None, description="Default: CATLASS, and another family for what it refuses.")
     l2: str = "cold"
     max_cores: int | None = None
     runner: str | None = Field(None, description="`npu`, `replay` or `model`. Default: the workers' best.")

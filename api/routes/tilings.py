@@ -65,7 +65,11 @@ async def get_ranges(
         )
     if "respond-async" in prefer and not isinstance(lookups.layers.start(question), RangeAnswers):
         return json_response({"detail": "they are being worked out"}, 202, {"Retry-After": "1"})
-    cover = (await lookups.layers.ranges(question)).cover
+    try:
+        cover = (await lookups.layers.ranges(question)).cover
+    except Busy:
+        lookups.count(question, None, 0)
+        raise
     ranges = [vars(each) | {"kernel": each.kernel and each.kernel.name} for each in cover.ranges]
     return json_response({"first_m": cover.first_m, "ranges": ranges})
 

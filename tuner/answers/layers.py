@@ -9,7 +9,7 @@ from search_spaces import KERNELS, L2, Kernel, Problem, Soc, Target, Tiling
 from search_spaces.kinds import largest_m, with_m
 from search_spaces.problem import layer_of
 from tuner.answers.evidence import Key, key_of
-from tuner.answers.prediction import rated_answer, storable_prediction
+from tuner.answers.prediction import storable_prediction
 from tuner.answers.ranges import Cover, Range, Search, Span, cover, joined, spans_of
 from tuner.answers.resolve import Resolver
 from tuner.cost_model import CostModel
@@ -27,25 +27,21 @@ def has_ranges(layer: Target) -> bool:
 
 @dataclass(frozen=True)
 class RangeAnswers:
-    """One span's cover, with what the model says of each range's tiling at one of its Ms."""
+    """One span's cover, as answers. Giving one runs no model."""
 
+    model: CostModel
+    layer: Target
     cover: Cover
-    rated: dict[int, Answer]
-    """By the range's last M."""
 
     def answer(self, problem: Problem) -> Answer | None:
         """Give the answer for one M of the span, or None in a gap."""
-        rated = self.rated.get(self.cover.range_at(problem.m).last_m)
-        if rated is None:
+        found = self.cover.range_at(problem.m)
+        if found.kernel is None:
             return None
         time_us = self.cover.time_us(problem.m)
-        low_us, high_us = (
-            bound and bound * time_us / rated.time_us for bound in (rated.low_us, rated.high_us)
-        )
-        target = Target(rated.target.soc, rated.target.kernel, problem, rated.target.l2)
-        return Answer(
-            target, rated.tiling, "range", time_us, None, model=rated.model, low_us=low_us, high_us=high_us
-        )
+        target = Target(self.layer.soc, found.kernel, problem, self.layer.l2)
+        low_us, high_us = self.model.interval(target, time_us)
+        return Answer(target, found.tiling, "range", time_us, None, low_us=low_us, high_us=high_us)
 
 
 @dataclass(frozen=True)
@@ -56,6 +52,8 @@ class Layer:
     measured: dict[Target, list[Tiling]]
     """For each kernel that has ranges here, the tilings that won at some M."""
     failed: dict[Target, frozenset[Key]]
+    coarse: bool = False
+    """Whether `ranges_of` may lose more, to take a tenth of the time."""
 
     @classmethod
     def of(cls, resolver: Resolver, soc: Soc, kernels: Sequence[Kernel], problem: Problem, l2: L2) -> "Layer":
@@ -76,16 +74,7 @@ class Layer:
     def answers(self, span: Span) -> RangeAnswers:
         """Run the model over one span."""
         found = cover(self.model, self.measured, self._best, span)
-        layer, rated = next(iter(self.measured)), {}
-        for each in found.ranges:
-            if each.kernel and each.tiling:
-                target = with_m(replace(layer, kernel=each.kernel), each.last_m)
-                first_m = (
-                    max((r.last_m for r in found.ranges if r.last_m < each.last_m), default=span[0] - 1) + 1
-                )
-                m = each.last_m if each.last_m <= found.last_sample else max(first_m, found.last_sample)
-                rated[each.last_m] = rated_answer(self.model, with_m(target, m), each.tiling)
-        return RangeAnswers(found, rated)
+        return RangeAnswers(self.model, next(iter(self.measured)), found)
 
     def names(self) -> list[str]:
         """Name its kernels, and first the families that have no other kernel with ranges for this layer."""
@@ -101,13 +90,14 @@ class Layer:
             t: tilings for t, tilings in self.measured.items() if name in (t.kernel.name, t.kernel.family)
         }
         spans = spans_of(next(iter(known)))
-        return joined([cover(self.model, known, search or self._best, span) for span in spans])
+        return joined(
+            [cover(self.model, known, search or self._best, span, coarse=self.coarse) for span in spans]
+        )
 
     def all_ranges(self) -> dict[str, list[Range]]:
         """Cover every M under each of its `names`, with no search made twice."""
         search = cache(self._best)
         return {name: self.ranges_of(name, search) for name in self.names()}
 
-    def _best(self, target: Target) -> Tiling | None:
-        answer = storable_prediction(self.model, target, self.failed[with_m(target, 1)])
-        return answer.tiling if answer else None
+    def _best(self, target: Target) -> Answer | None:
+        return storable_prediction(self.model, target, self.failed[with_m(target, 1)])

@@ -7,11 +7,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from db import Answer
 from search_spaces import Kernel, Table, Target, Tiling
 from search_spaces.dtypes import FRACTAL_ROWS
 from search_spaces.kinds import largest_m, with_m
 from search_spaces.problem import MAX_DIMENSION
-from search_spaces.table import Bools, Floats, round_up
+from search_spaces.table import Floats, round_up
 from tuner.cost_model import CostModel
 
 Span = tuple[int, int]
@@ -29,8 +30,8 @@ _CONTENDER = 1.1
 """Between two Ms, a kernel is searched only if it is within this of the best at one of them."""
 _SHORT_ROW = 512
 
-Search = Callable[[Target], Tiling | None]
-"""Gives the best tiling at one M, if there is any."""
+Search = Callable[[Target], Answer | None]
+"""Gives the best tiling at one M with its predicted time, if there is any."""
 
 
 @dataclass(frozen=True)
@@ -95,10 +96,7 @@ def cover(
     for layer, tilings in known.items():
         if found := [*tilings, *(at[layer][0] for at in winners.values() if layer in at)]:
             pool = Table.of(found).distinct()
-            legal = _legal_cells(layer, pool, first, ends, guarded)
-            columns.append(
-                np.array([_times(model, layer, pool, *cell) for cell in zip(samples, legal, strict=True)])
-            )
+            columns.append(_cell_times(model, layer, pool, first, samples, last, guarded))
             choices += [(layer.kernel, tiling) for tiling in pool]
     times = np.hstack([*columns, np.full((len(samples), 1), np.inf)])
     choices.append((None, None))
@@ -128,8 +126,8 @@ def _search_span(
     """Search at the powers of two, and then between two Ms wherever that finds a better tiling."""
 
     def search_at(m: int, among: Sequence[Target]) -> _Winners:
-        tilings = {layer: search(with_m(layer, m)) for layer in among}
-        return {each: (t, model.predict_one(with_m(each, m), t)) for each, t in tilings.items() if t}
+        found = {layer: search(with_m(layer, m)) for layer in among}
+        return {layer: (best.tiling, best.time_us) for layer, best in found.items() if best and best.tiling}
 
     def contenders(m: int) -> list[Target]:
         best_us = min((time_us for _, time_us in winners[m].values()), default=0)
@@ -159,25 +157,26 @@ def _grid(first: int, top: int, ratio: float) -> list[int]:
     return points
 
 
-def _legal_cells(layer: Target, pool: Table, first: int, ends: Sequence[int], guarded: bool) -> Bools:
-    """Say for each cell and tiling whether it is legal at all of the cell's Ms."""
-    legal = np.ones((len(ends), len(pool)), dtype=np.bool_)
-    for cell, (before, last) in enumerate(pairwise([first - 1, *ends])):
-        # The rules that depend on M hold over one stretch of it, so a cell's ends speak for all between.
+def _cell_times(
+    model: CostModel, layer: Target, pool: Table, first: int, samples: list[int], last: int, guarded: bool
+) -> Floats:
+    """Predict each tiling at each cell's sample. It takes for ever if illegal at any M of the cell."""
+    kernel, soc, p = layer.kernel, layer.soc, layer.problem
+    times = model.predict_across(layer, pool, samples)
+    legal = np.isfinite(times)
+    # A rule that depends on M holds over one stretch of it, so two legal samples speak for all between.
+    newly_legal = (legal & ~np.vstack([np.zeros(len(pool), np.bool_), legal[:-1]])).any(axis=1)
+    for cell, (before, end) in enumerate(pairwise([first - 1, *samples[:-1], last])):
         # Only for a short, transposed A does a rule on padding depend on what divides M.
-        is_short = layer.problem.trans_a and last <= _SHORT_ROW
-        for m in range(before + 1, last + 1) if is_short else (before + 1, last):
-            kernel, p, soc = layer.kernel, with_m(layer, m).problem, layer.soc
-            is_taken = guarded or kernel.refusal(p, soc) is None
-            legal[cell] &= is_taken and kernel.legal(p, soc, kernel.resized(p, soc, pool))
-    return legal
-
-
-def _times(model: CostModel, layer: Target, pool: Table, m: int, legal: Bools) -> Floats:
-    """Predict the legal tilings at one M. The others take for ever."""
-    times, t = np.full(len(pool), np.inf), with_m(layer, m)
-    if legal.any():
-        times[legal] = model.predict(t, t.kernel.resized(t.problem, t.soc, pool.take(legal)))
+        is_short = p.trans_a and end <= _SHORT_ROW
+        ms = range(before + 1, end + 1) if is_short else (before + 1, end)
+        needs_rules = is_short or newly_legal[cell] or end != samples[cell]
+        for q in (p.with_shape(m, p.n, p.k) for m in ms):
+            if not guarded and (kernel.limit(q, soc) or kernel.defect(q, soc)):
+                times[cell] = np.inf
+                break
+            if needs_rules:
+                times[cell, ~kernel.legal(q, soc, kernel.resized(q, soc, pool))] = np.inf
     return times
 
 

@@ -23,6 +23,8 @@ FORMAT = "tilewright-snapshot"
 VERSION = 1
 """Raised only for a change that an older client would misread. New names need none."""
 MOST_LAYERS = 64
+FINE_LAYERS = 16
+"""Fine ranges for a whole family take seconds, so only the slowest layers get them."""
 
 LayerKey = tuple[L2, str]
 """The L2 policy, and a problem's key from N on."""
@@ -38,8 +40,10 @@ def export(db: Database, soc: Soc, path: Path, *, workload: str | None = None) -
     ranges = {key: layer.all_ranges() for key, layer in layers.items()}
     write_atomically(path, document(soc, rows, fallbacks(soc, resolver.failed), basis(resolver, soc), ranges))
     notes = [] if rows else [f"{soc.key} has no answers, so the snapshot holds only fallbacks."]
-    if len(layers) == MOST_LAYERS:
-        notes.append(f"Only the {MOST_LAYERS} layers with the most time at stake get ranges of M.")
+    if len(layers) > FINE_LAYERS:
+        notes.append(
+            f"Beyond the {FINE_LAYERS} slowest layers, {len(layers) - FINE_LAYERS} have coarse ranges of M."
+        )
     return Report((path,), len(rows), tuple(notes))
 
 
@@ -56,7 +60,7 @@ def tuned_layers(resolver: Resolver, soc: Soc, rows: Iterable[AnswerRow]) -> dic
         problem = replace(Problem.from_key(f"1x{name}"), active_groups=loads[l2, name])
         layer = Layer.of(resolver, soc, [KERNELS[kernel] for kernel in sorted(times[l2, name])], problem, l2)
         if layer.measured:
-            layers[l2, name] = layer
+            layers[l2, name] = replace(layer, coarse=len(layers) >= FINE_LAYERS)
         if len(layers) == MOST_LAYERS:
             break
     return layers
@@ -64,7 +68,10 @@ def tuned_layers(resolver: Resolver, soc: Soc, rows: Iterable[AnswerRow]) -> dic
 
 def basis(resolver: Resolver, soc: Soc) -> str:
     """Name all that a client's remembered predictions rest on, so that it forgets them when that changes."""
-    kernels = [(kernel.name, kernel.legality_digest()) for kernel in list(KERNELS.values())]
+    kernels = [
+        (kernel.name, kernel.legality_digest(), dict(kernel.own_versions))
+        for kernel in list(KERNELS.values())
+    ]
     facts = resolver.models.for_soc(soc).version, resolver.failed.on_chip(soc.name).listed(), kernels
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 

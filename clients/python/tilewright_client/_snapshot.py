@@ -60,7 +60,9 @@ class Snapshot:
             answer = self._answer(name, *stored[name][:4])
             return answer, answer.source == "measured" or all(taker in stored for taker in takers)
         if not takers:
-            raise Refused(f"kernel: {kernel} has nothing that takes {key} on {self.soc}")
+            others = ", ".join(name for name in sorted(self._kernels) if self._takes(name, problem, kind))
+            remedy = f"; try {others}" if others else ""
+            raise Refused(f"kernel: {kernel} has nothing that takes {key} on {self.soc}{remedy}")
         kinds = self._kernels[takers[0]]["kinds"]
         tiling = _fallback_tiling(self._fallbacks[kinds[kind]], problem) if kind in (kinds or ()) else None
         return Answer(takers[0], tiling and dict(tiling), "fallback"), False
@@ -68,7 +70,8 @@ class Snapshot:
     def _takes(self, name: str, problem: Mapping[str, Any], kind: str) -> bool:
         kernel = self._kernels[name]
         if kernel["kinds"] is None:
-            return problem["out_dtype"] in kernel["types"].get(problem["dtype"], ())
+            outputs = () if problem["weight_dtype"] else kernel["types"].get(problem["dtype"], ())
+            return bool(kernel.get("any_kind")) or problem["out_dtype"] in outputs
         if kind not in kernel["kinds"]:
             return bool(kernel.get("any_kind"))
         fallback = self._fallbacks[kernel["kinds"][kind]]

@@ -8,6 +8,7 @@ import typer
 from tilewright.cli.options import DEFAULT_DB, Db, Json
 from tilewright.cli.output import emit
 from tuner.answers import open_database
+from tuner.answers.user_kernels import use_kernel
 
 
 def register(app: typer.Typer) -> None:
@@ -17,6 +18,9 @@ def register(app: typer.Typer) -> None:
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    kernel: Annotated[
+        list[str] | None, typer.Option(help="A kernel file to store first. Its commands are never run here.")
+    ] = None,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
 ) -> None:
@@ -28,6 +32,8 @@ def serve(
     settings = Settings.from_environment()
     token = settings.token.get_secret_value() if settings.token else secrets.token_urlsafe(24)
     with server.listen(host, port) as listener, open_database(db) as database:
+        for file in kernel or ():
+            use_kernel(file, database)
         app = create_app(database, token, settings)
         app.state.lookups.misses.warm_up()
         url = server.url_of(listener)

@@ -55,10 +55,10 @@ class _Chooser:
     failed: FailedTilings
     variants: Sequence[Variant] = ()
 
-    def best(self, failed: Set[Key], target: Target) -> Tiling:
+    def best(self, failed: Set[Key], target: Target) -> Answer:
         if self.variants:
-            return best_launch(self.model, target, self.variants, failed)
-        return predicted_answer(self.model, target, failed).tiling or {}
+            return rated_answer(self.model, target, best_launch(self.model, target, self.variants, failed))
+        return predicted_answer(self.model, target, failed)
 
     def fallback(self, target: Target) -> Tiling:
         """Give a tiling for any shape. With no split and all cores, a variant is one."""
@@ -74,7 +74,7 @@ class _Chooser:
         target = answer.target
         if not self.variants or Variant.of(target.problem, answer.tiling or {}) in self.variants:
             return answer
-        return rated_answer(self.model, target, self.best(self.failed.of(target), target))
+        return self.best(self.failed.of(target), target)
 
 
 def header_contents(
