@@ -2,6 +2,7 @@
 
 import random
 import re
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -13,7 +14,8 @@ from search_spaces.kernels.catlass.padding import needs_padding
 from search_spaces.kinds import kinds, with_m
 from search_spaces.problem import CHOICES, FIELDS
 from tests.support import lookup_vectors as vectors
-from tests.support.headers import Header, compile_cpp, needs_compiler
+from tests.support.headers import Header, compile_cpp, needs_compiler, run
+from tests.support.processes import ROOT
 from tests.support.scripted_device import store_usage
 from tuner.answers.prediction import predicted_answer
 from tuner.answers.resolve import lookup
@@ -270,7 +272,34 @@ def test_spare_variants_go_to_other_ms(db, tmp_path, coarse):
 
 def test_a_tiling_key_is_its_variant_and_never_changes():
     assert Variant("bf16", False, 128, 256, 256, 64, 3, 1).key == 288511988600932359
-    assert Variant("fp4", True, 2048, 2048, 65520, 65520, 255, 1).key < 2**63
+    assert Variant("fp4", True, 2048, 2048, 65520, 65520, 255, 1).key < 2**62
+
+
+def test_an_l0_tile_of_its_own_has_a_key_of_its_own():
+    target = Target(SOC, KERNELS["catlass.single_core_splitk"], Problem(4096, 4096, 4096, dtype="fp32"))
+    tilings = [target.stock() | {"l1_m": 128, "l0_m": m, "l0_n": n} for m in (64, 128) for n in (64, 128)]
+    variants = [Variant.of(target.problem, tiling) for tiling in tilings]
+    assert [variant.tiling(SOC.cube_cores) for variant in variants] == tilings
+    assert len({variant.key for variant in variants}) == 4
+    assert max(variant.key for variant in variants) < 2**63
+
+
+@pytest.mark.parametrize("order", [("old", "new"), ("new", "old")])
+def test_a_released_header_and_a_new_one_work_together(db, tmp_path, order):
+    shutil.copy(ROOT / "tests" / "fixtures" / "header_v1.h", tmp_path / "old.h")
+    export(db, SOC, tmp_path / "new.h", kernel="catlass.w8a16")
+    (tmp_path / "both.cpp").write_text(
+        "".join(f'#include "{name}.h"\n' for name in order)
+        + """#include <stdio.h>
+        using namespace tilewright;
+        int main() {
+            const Problem p(64, 64, 64);
+            printf("%u %u %u", catlass_streamk::lookup(p).block_dim, catlass_w8a16::lookup(p).block_dim,
+                   catlass_w8a16::lookup(p, Dtype::int8).block_dim);
+        }"""
+    )
+    compile_cpp("-std=c++11", "both.cpp", "-o", "both", cwd=tmp_path)
+    assert run(tmp_path / "both", []) == [[20, 0, 20]]
 
 
 @pytest.mark.parametrize(("standard", "abi"), [("c++11", 0), ("c++11", 1), ("c++17", 0), ("c++17", 1)])

@@ -50,13 +50,10 @@ def test_the_dynamic_l0_tile_follows_from_the_l1_tile():
     assert list(t.violations(tiling | {"l0_k": 64})) == ["L0"]
 
 
-def test_stream_k_pays_for_a_reduction_only_where_it_cuts_a_wave():
-    cut, whole = (target("catlass.streamk", shape) for shape in ("640x1280x4096", "512x1536x4096"))
-    schedules = [t.schedule(Table(t.stock())) for t in (cut, whole)]
-    assert [(s.split[0], s.finish[0], s.mixed[0]) for s in schedules] == [
-        (Split.STREAM, Finish.REDUCE, 1),
-        (Split.STREAM, Finish.NONE, 1),
-    ]
+def test_stream_k_shares_its_last_wave_and_sums_it():
+    t = target("catlass.streamk", "640x1280x4096")
+    s = t.schedule(Table(t.stock()))
+    assert (s.split[0], s.finish[0], s.mixed[0]) == (Split.STREAM, Finish.REDUCE, 1)
 
 
 @pytest.mark.parametrize(("shape", "quant"), [("384x2048x3072", "none"), ("384x3072x1024", "per_token")])

@@ -50,10 +50,10 @@ class _Aswt(CatlassKernel):
         return space.output_tiles(p, soc).set(**_FIXED_ORDER)
 
     def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
-        columns: dict[str, ArrayLike] = {"order": Order.STRIPS_M}
+        columns: dict[str, ArrayLike] = {"order": Order.ASWT}
         # Of many groups only the last is cut, which changes little.
         if _may_cut(p) and p.groups == 1:
-            columns["split"] = Split.SLICES
+            columns["split"] = Split.TAIL
         if p.quant != "none":
             columns |= {"finish": Finish.DEQUANTISE, "unit_flag": 1}
         return tiled_schedule(p, t, **columns)

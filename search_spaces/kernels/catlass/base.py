@@ -1,5 +1,6 @@
 """What the CATLASS kernels have in common."""
 
+from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
 
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from search_spaces.dtypes import ACCUMULATOR_BYTES
 from search_spaces.kernel import DeviceProgram, Kernel, Knob, Move
 from search_spaces.kernels.catlass import device, space
+from search_spaces.moves import quick_form, with_quick_form
 from search_spaces.problem import Problem
 from search_spaces.schedule import Schedule
 from search_spaces.soc import ARCH_950, Soc
@@ -102,6 +104,15 @@ class CatlassKernel(Kernel):
 
     def shape_type(self, soc: Soc, sides: list[int]) -> str:
         return f"GemmShape<{', '.join(map(str, sides))}>"
+
+
+def move_on(convert: Callable[[Problem], Problem], move: Move) -> Move:
+    """Give a move, with its quick form, that is made for the converted problem."""
+
+    def converted(form: Move) -> Move:
+        return lambda p, soc, t: form(convert(p), soc, t)
+
+    return with_quick_form(converted(quick_form(move)))(converted(move))
 
 
 def tla_shape(sides: list[int]) -> str:

@@ -11,6 +11,7 @@ from search_spaces.kernels.catlass import limits, rules, space
 from search_spaces.kernels.catlass.base import (
     CatlassKernel,
     ascend950_example_tiling,
+    move_on,
     tiled_schedule,
     tla_shape,
 )
@@ -32,9 +33,9 @@ def _l1_bytes_per_k(p: Problem, t: Table) -> Floats:
     return rules.STAGES * (t.l1_m + t.l1_n) * (p.in_bytes + _SCALE_BYTES)
 
 
-def _vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
-    """Vary the depths as if K were whole steps of 64: the shortest K still needs that depth."""
-    return space.vary_depth(replace(p, k=round_up(p.k, _DEPTH_UNIT)), soc, t)
+def _in_whole_steps(p: Problem) -> Problem:
+    """Round K up: the shortest K still needs a depth of 64."""
+    return replace(p, k=round_up(p.k, _DEPTH_UNIT))
 
 
 def _no_deeper_than(t: Table, deepest: Floats) -> Table:
@@ -66,7 +67,7 @@ class Mx(CatlassKernel):
         rules.BIAS,
         rules.NO_SPLIT,
     )
-    moves = (_vary_depth, space.vary_order)
+    moves = (move_on(_in_whole_steps, space.vary_depth), space.vary_order)
     shared_header = "storage"
 
     def limit(self, p: Problem, soc: Soc) -> str | None:
@@ -129,9 +130,6 @@ class MxA8W4(Mx):
     def seeds(self, p: Problem, soc: Soc) -> Table:
         t = super().seeds(p, soc)
         return _no_deeper_than(t, 2 * _CAST_BUFFER_BYTES / t.l1_n)
-
-    def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
-        return tiled_schedule(p, t, mixed=1)
 
     def more_native(self, p: Problem, soc: Soc, tiling: Tiling) -> list[str]:
         layout = "Weight4BitnZ;  // N × K, in fractals of 16 × 32" if p.format_b == "nz" else "ColumnMajor;"

@@ -17,7 +17,7 @@ def cuts_a_wave(p: Problem, t: Table) -> Bools:
 
 
 def partial_sums_bytes(tiling: Tiling) -> int:
-    """A core's share can span two tiles, so each core has room for two."""
+    """Give the workspace's size. A core's share can span two tiles, so each core has room for two."""
     return max(
         2 * tiling["cores"] * tiling["l1_m"] * tiling["l1_n"] * ACCUMULATOR_BYTES, LEAST_WORKSPACE_BYTES
     )
@@ -40,8 +40,7 @@ class StreamK(CatlassKernel):
         return example_tiling(p, soc) | {"swizzle_direction": 0}
 
     def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
-        finish = cuts_a_wave(p, t) * Finish.REDUCE
-        return tiled_schedule(p, t, split=Split.STREAM, preload=1, shuffle_k=1, finish=finish, mixed=1)
+        return tiled_schedule(p, t, split=Split.STREAM, preload=1, shuffle_k=1, finish=Finish.REDUCE)
 
     def workspace_bytes(self, p: Problem, soc: Soc, tiling: Tiling) -> int:
         return partial_sums_bytes(tiling)

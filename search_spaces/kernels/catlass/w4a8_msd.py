@@ -7,9 +7,9 @@ block and its rules are those of example 38, its int4 kernel.
 
 from dataclasses import replace
 
-from search_spaces.kernel import Evidence, Move
+from search_spaces.kernel import Evidence
 from search_spaces.kernels.catlass import limits, rules, space
-from search_spaces.kernels.catlass.base import CatlassKernel, example_tiling, tiled_schedule
+from search_spaces.kernels.catlass.base import CatlassKernel, example_tiling, move_on, tiled_schedule
 from search_spaces.problem import MAX_DIMENSION, MAX_ELEMENTS, Problem
 from search_spaces.rule import Rule
 from search_spaces.schedule import Finish, Padding, Schedule
@@ -27,10 +27,6 @@ def _as_multiplied(p: Problem) -> Problem:
     """Give the problem that the cube sees. A bias joins the correction that the vector cores always add."""
     rows = min(2 * p.m, MAX_DIMENSION, MAX_ELEMENTS // max(p.n, p.k))
     return replace(p, m=rows, dtype="int4", bias=False, active_groups=p.loaded_groups)
-
-
-def _on_split_rows(move: Move) -> Move:
-    return lambda p, soc, t: move(_as_multiplied(p), soc, t)
 
 
 class W4A8Msd(CatlassKernel):
@@ -65,7 +61,7 @@ class W4A8Msd(CatlassKernel):
         ),
         rules.NO_SPLIT,
     )
-    moves = (_on_split_rows(space.vary_depth), _on_split_rows(space.vary_order))
+    moves = tuple(move_on(_as_multiplied, move) for move in CatlassKernel.moves)
 
     def limit(self, p: Problem, soc: Soc) -> str | None:
         if p.trans_a:

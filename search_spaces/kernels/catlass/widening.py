@@ -28,7 +28,7 @@ class _Widening(CatlassKernel):
         return padding_example_tiling(p, soc)
 
     def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
-        return tiled_schedule(p, t, mixed=1)
+        return tiled_schedule(p, t)
 
     def workspace_bytes(self, p: Problem, soc: Soc, tiling: Tiling) -> int:
         """Count two widened L1 tiles of B for each core."""
@@ -72,8 +72,8 @@ class W4A8(_Widening):
         *rules.BLOCK_RULES,
         Rule.fits(
             "UB",
-            "32 stored rows of B's tile (l1_n long, or l1_k if B is transposed) fit in the cast's buffer",
-            lambda p, soc, t: _INT4_CAST_ROWS * round_up(t.l1_k if p.trans_b else t.l1_n, 64),
+            "32 rows of B's L1 tile, transposed or not, fit in the cast's buffer",
+            lambda p, soc, t: _INT4_CAST_ROWS * round_up(np.maximum(t.l1_k, t.l1_n), 64),
             lambda soc: _INT4_CAST_ELEMENTS,
             unit="elements",
         ),
@@ -85,8 +85,6 @@ class W4A8(_Widening):
 
     def seeds(self, p: Problem, soc: Soc) -> Table:
         t = space.output_tiles(p, soc)
-        if not p.trans_b:
-            return t
         l1_k = np.minimum(t.l1_k, floor_pow2(_INT4_CAST_ELEMENTS // _INT4_CAST_ROWS))
         return t.set(l1_k=l1_k, l0_k=np.minimum(t.l0_k, l1_k))
 

@@ -73,7 +73,7 @@ def render(contents: HeaderContents, namespace: str) -> str:
         tables.entries.append((_key(kind, 0, 0, 0), tables.choice(kind, tiling), 0, "fallback"))
     for p, ranges in contents.layers.items():
         tables.entries.append((_key(p, 0, p.n, p.k), len(tables.ranges), len(ranges), "range"))
-        tables.ranges += [(part.last_m, tables.choice(p, part.tiling)) for part in ranges]
+        tables.ranges += [(part.last_m, tables.choice(p, part.tiling or {})) for part in ranges]
     for answer in contents.stored:
         p, source = answer.target.problem, "measured" if answer.source == "measured" else "model"
         tables.entries.append((_key(p, p.m, p.n, p.k), tables.choice(p, answer.tiling or {}), 0, source))
@@ -110,7 +110,7 @@ def _key(p: Problem, m: int, n: int, k: int) -> _Key:
 
 
 def _slots(keys: list[_Key], bits: int) -> list[int]:
-    """Open addressing. A slot holds an entry's number from 1, and 0 where it is free."""
+    """Place the keys by open addressing. A slot holds an entry's number from 1, and 0 where it is free."""
     slots = [0] * (1 << bits)
     for number, (traits, m, n, k, batch, groups) in enumerate(keys, 1):
         words = (m + (n << 32), k + (batch << 32), traits + (groups << 44))
