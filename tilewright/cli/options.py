@@ -12,11 +12,17 @@ from typer import Argument, Option
 from search_spaces import L2, Problem, Soc, Target, get_soc, targets_for
 from search_spaces.registry import DEFAULT_FAMILY
 from search_spaces.target import parse_l2
+from tilewright.cli.missing_database import note_if_missing
 from tuner.answers.user_kernels import use_kernel
 from tuner.runners import RunnerOptions
 
 DEFAULT_DB = "tilewright.db"
-Db = Annotated[str, Option("--db", envvar="TILEWRIGHT_DB", help="A SQLite path or a postgresql:// URL.")]
+Db = Annotated[
+    str,
+    Option(
+        "--db", envvar="TILEWRIGHT_DB", callback=note_if_missing, help="A SQLite path or a postgresql:// URL."
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON Lines and nothing else.")]
 SocName = Annotated[str, Option("--soc", help="The chip, such as Ascend910B3 or 910b3.")]
 KernelName = Annotated[
@@ -90,7 +96,10 @@ class TargetFlags:
 @dataclass(frozen=True)
 class RunnerFlags:
     runner: Annotated[
-        str | None, Option(help="model, replay or npu. Default: npu if present, else model.")
+        str | None,
+        Option(
+            help="model, replay or npu. Default: a kernel file's commands, else npu if present, else model."
+        ),
     ] = None
     replay: Annotated[Path | None, Option(help="A measurement CSV for the replay runner.")] = None
     device: Annotated[int, Option(min=0, help="The NPU to measure on.")] = 0

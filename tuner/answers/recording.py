@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from db import (
     Answer,
@@ -68,10 +68,36 @@ def record(connection: Connection, batch: Sequence[Measurement]) -> int:
 def store_predictions(connection: Connection, predictions: Sequence[Answer]) -> None:
     """Store predictions that were made outside the transaction. Measurements and failures overrule them."""
     changes.lock(connection)
-    models = Models.read(connection)
+    measured = measured_among(connection, [prediction.target for prediction in predictions])
+    unopposed = [prediction for prediction in predictions if prediction.target not in measured]
+    stored = _stored_answers(connection, [prediction.target for prediction in unopposed])
+    changed = [new for new in unopposed if not _same(new, stored.get(new.target))]
+    answers.save(connection, changed, over_measured=True)
     for prediction in predictions:
-        target = prediction.target
-        _update(connection, target, Results.read(connection, target), models.for_soc(target.soc), prediction)
+        if (target := prediction.target) in measured:
+            model = Models.read(connection).for_soc(target.soc)
+            _update(connection, target, Results.read(connection, target), model, prediction)
+
+
+def measured_among(connection: Connection, targets: Sequence[Target]) -> set[Target]:
+    """Give, in one query, the targets whose problem and kernel have any result on their chip."""
+    table = measurements.measurements
+    query = select(*table.c["soc", "kernel", "problem"]).distinct()
+    query = query.where(
+        table.c.soc.in_({t.soc.name for t in targets}), table.c.problem.in_({t.problem.key for t in targets})
+    )
+    found = set(map(tuple, connection.execute(query)))
+    return {t for t in targets if (t.soc.name, t.kernel.name, t.problem.key) in found}
+
+
+def _stored_answers(connection: Connection, targets: Sequence[Target]) -> dict[Target, Answer]:
+    table = answers.answers
+    query = select(table).where(
+        table.c.soc.in_({t.soc.key for t in targets}),
+        table.c.problem.in_({t.problem.key for t in targets}),
+        table.c.kernel.in_({t.kernel.name for t in targets}),
+    )
+    return {answer.target: answer for answer in map(answers.from_row, connection.execute(query))}
 
 
 def update_answers(connection: Connection, targets: Iterable[Target]) -> None:

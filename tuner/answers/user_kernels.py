@@ -7,6 +7,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from db import Database, changes, user_kernels
+from db.engines import database_url
 from db.user_kernels import KernelRow
 from search_spaces import KERNELS, FieldError, InputError, register
 from search_spaces.kernels.user import (
@@ -28,11 +29,17 @@ def use_kernel(value: str | Path, db: str | Path | None) -> str:
     if is_kernel_file(value):
         return use_kernel_file(value, db).kernel.name
     name = str(value)
-    is_built_in = name.strip().lower().partition(".")[0] in BUILT_IN_FAMILIES
-    if db is not None and not is_built_in and ("://" in str(db) or Path(db).expanduser().exists()):
+    if db is not None and name.strip().lower().partition(".")[0] not in BUILT_IN_FAMILIES:
+        load_stored_kernels(db)
+    return name
+
+
+def load_stored_kernels(db: str | Path) -> None:
+    """Register the kernels of a database, and create none that does not exist."""
+    url = database_url(str(db))
+    if url.get_backend_name() != "sqlite" or Path(str(url.database)).exists():
         with Database(db) as database, database.read() as connection:
             load_kernels(connection)
-    return name
 
 
 def use_kernel_file(path: str | Path, db: str | Path | None) -> KernelFile:

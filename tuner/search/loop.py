@@ -11,13 +11,7 @@ from tuner.answers.prediction import predicted_answer
 from tuner.answers.recording import store_predictions
 from tuner.cost_model import CostModel
 from tuner.runners import Runner
-
-
-@dataclass(frozen=True)
-class Budget:
-    trials: int = 32
-    """Measurements for one problem, over all of its kernels, re-timings included."""
-    seed: int = 0
+from tuner.search.budget import Budget
 
 
 @dataclass(frozen=True)
@@ -25,6 +19,11 @@ class Outcome:
     answer: Answer
     trials: int
     notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, answer: Answer, trials: int = 0, notes: Sequence[str] = ()) -> "Outcome":
+        """Add the answer's own note to those of the search."""
+        return cls(answer, trials, (*notes, *filter(None, [answer.note])))
 
 
 def tune_problem(
@@ -48,7 +47,7 @@ def tune_problem(
     failed = Resolver.load(db, targets[0].soc, targets[0].problem).failed
     predictions = [predicted_answer(model, target, failed.of(target)) for target in targets]
     with db.write() as connection:
-        store_predictions(connection, predictions)
+        store_predictions(connection, [each for each in predictions if each.target.has_model])
 
     notes = _refusal_notes(refusals) if runner.measures else []
     trials = 0
@@ -57,19 +56,17 @@ def tune_problem(
         from tuner.search.run import Run
 
         run = Run(db, runner, [prediction.target for prediction in measurable], run_id)
-        run.spend(model, measurable, budget.trials, budget.seed, should_stop)
+        run.spend(model, measurable, budget, should_stop)
         trials = run.spent()
-        notes += [note for target, progress in run.state().items() for note in progress.notes(target)]
+        for target, progress in run.state().items():
+            notes += [*runner.cautions(target), *progress.notes(target, runner)]
 
-    answer = lookup(db, targets)
-    return Outcome(answer, trials, (*notes, *filter(None, [answer.note])))
+    return Outcome.of(lookup(db, targets), trials, notes)
 
 
 def _refusal_notes(refusals: Mapping[Target, str]) -> list[str]:
     kernels = defaultdict(list)
     for target, reason in refusals.items():
-        kernels[reason].append(target.kernel.name)
-    return [
-        f"{', '.join(names)}: not measured, so the model answers ({reason})"
-        for reason, names in kernels.items()
-    ]
+        answers = "the model answers" if target.has_model else "it has no time"
+        kernels[f"not measured, so {answers} ({reason})"].append(target.kernel.name)
+    return [f"{', '.join(names)}: {text}" for text, names in kernels.items()]

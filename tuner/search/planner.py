@@ -6,9 +6,11 @@ import numpy as np
 
 from search_spaces import Table, Target, Tiling
 from tuner.answers.evidence import Key, has_vendor_stock, key_of
+from tuner.search.budget import OUR_SAMPLER, Budget
 from tuner.search.candidates import Candidates
+from tuner.search.optuna_samplers import OptunaSearch
 from tuner.search.progress import Progress
-from tuner.search.sampler import TableSampler
+from tuner.search.sampler import MODEL_DOUBT, TableSampler
 
 Pick = tuple[Target, Tiling | None]
 State = Mapping[Target, Progress]
@@ -25,26 +27,32 @@ _FINALIST_SLACK = 1.05
 
 
 def batch_size(trials: int) -> int:
-    """A batch compiles in parallel but cannot learn from itself, so a budget makes at least eight."""
+    """Size a batch. It compiles in parallel but cannot learn from itself, so a budget makes many."""
     return min(max(trials // 8, 1), 8)
 
 
 class Planner:
-    """Holds no results. Each batch follows from the state given, so a resumed search just goes on."""
+    """Each batch follows from the state given, so a resumed search just goes on."""
 
-    def __init__(self, kernels: Sequence[Candidates], trials: int, seed: int, retimes: bool) -> None:
+    def __init__(self, kernels: Sequence[Candidates], budget: Budget, retimes: bool) -> None:
         self._kernels = sorted(kernels, key=lambda kernel: kernel.predicted_us.min())
-        self._trials, self._retimes = trials, retimes
+        self._trials, self._retimes = budget.trials, retimes
         self._blank = {name: 0 for kernel in kernels for name in kernel.table.columns}
         table = Table.join(
             Table({**self._blank, **kernel.table.columns, "kernel": number})
             for number, kernel in enumerate(self._kernels)
         )
         prior_us = np.concatenate([kernel.predicted_us for kernel in self._kernels])
-        self._sampler = TableSampler(table, prior_us, seed)
+        doubts = [kernel.doubt for kernel in kernels]
+        self._is_modelled = all(doubt == MODEL_DOUBT for doubt in doubts)
+        if None in doubts:
+            self._sampler = TableSampler(table, None, budget.seed)
+        else:
+            self._sampler = TableSampler(table, prior_us, budget.seed, max(filter(None, doubts)))
+        self._optunas = None if budget.sampler == OUR_SAMPLER else OptunaSearch(table, budget)
 
     def next_batch(self, state: State, spent: int) -> list[Pick]:
-        """Empty when the budget is spent, or nothing is left that is worth a measurement."""
+        """Choose what to measure. Nothing means that the budget is spent, or no tiling is worth a trial."""
         left = self._trials - spent
         reserved = min(self._trials // 5, 2 * _FINALISTS) if self._retimes else 0
         room = min(batch_size(self._trials), left - reserved)
@@ -61,7 +69,12 @@ class Planner:
             kernel
             for kernel in self._kernels
             if not state[kernel.target].is_out_of_reach
-            and (kernel.predicted_us.min() <= limit_us or kernel.has_winner or state[kernel.target].timed)
+            and (
+                kernel.predicted_us.min() <= limit_us
+                or kernel.has_winner
+                or state[kernel.target].timed
+                or not self._is_modelled
+            )
         ]
         picks: list[Pick] = [(kernel.target, None) for kernel in kernels if has_vendor_stock(kernel.target)]
         picks += [(kernel.target, tiling) for kernel in kernels for tiling in kernel.starts]
@@ -71,7 +84,7 @@ class Planner:
         return list(untried.values())
 
     def _missing_stock(self, state: State) -> list[Pick]:
-        """A kernel that the study reached late still has to beat its own stock tiling."""
+        """Give the stock tiling of each kernel that the study reached late, which still has to beat it."""
         return [
             (kernel.target, stock)
             for kernel in self._kernels
@@ -82,13 +95,16 @@ class Planner:
 
     def _proposals(self, state: State, count: int, left: int) -> list[Pick]:
         results = [pair for pair in self._results(state) if self._sampler.row_of(pair[0]) is not None]
+        count = min(count, len(self._sampler.table) - len(results))
+        if self._optunas:
+            return list(map(self._pick, self._optunas.propose(results, count)))
         study = self._sampler.study(results)
         best_us = _best_us(state)
-        if best_us and sum(time_us is not None for _, time_us in results) >= _LEAST_RESULTS:
+        timed = sum(time_us is not None for _, time_us in results)
+        if self._is_modelled and best_us and timed >= _LEAST_RESULTS:
             chance = self._sampler.chance_to_beat(study, best_us / (1 + LEAST_MARGIN), left)
             if chance < _LEAST_CHANCE:
                 return []
-        count = min(count, len(self._sampler.table) - len(results))
         return [self._pick(study.ask(self._sampler.space).params) for _ in range(count)]
 
     def _results(self, state: State) -> Iterator[tuple[Tiling, float | None]]:
@@ -110,7 +126,7 @@ def _best_us(state: State) -> float | None:
 
 
 def _finalists(state: State) -> list[Pick]:
-    """The leader is timed three times, so that one lucky result cannot set its median; its rivals twice."""
+    """Time the leader three times, so that one lucky result cannot set its median, and its rivals twice."""
     timed = [(target, timing) for target, progress in state.items() for timing in progress.timed.values()]
     if len(timed) < 2:
         return []
@@ -123,6 +139,8 @@ def _finalists(state: State) -> list[Pick]:
 
 
 def _probing(batch: list[Pick], state: State) -> list[Pick]:
-    """CANN ignores the bank for many problems, so its rows go one at a time until one has been applied."""
-    unproven = any(target.stock() is None and not state[target].has_timed_tiling for target, _ in batch)
+    """Send bank rows one at a time until one has been applied: CANN ignores the bank for many problems."""
+    unproven = any(
+        t.kernel.has_baseline and t.stock() is None and not state[t].has_timed_tiling for t, _ in batch
+    )
     return batch[:1] if unproven else batch

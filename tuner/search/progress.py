@@ -8,6 +8,7 @@ from itertools import groupby
 from db import Measurement, Status
 from search_spaces import Target, Tiling
 from search_spaces.toolchain import Parts, relevant_parts
+from search_spaces.wording import knobs_text
 from tuner.answers.evidence import (
     HOST_FAULTS,
     TOOLCHAIN_FAULTS,
@@ -31,12 +32,15 @@ class Progress:
     faults: Counter[Status]
     """The failures under this toolchain."""
     in_outage: bool
+    last_faults: dict[Status, Measurement]
+    """The latest of each kind among `faults`."""
 
     @classmethod
     def of(cls, target: Target, results: Results, runner: Runner) -> "Progress":
         def comparable(row: Measurement) -> bool:
             # The number of active groups is outside a problem's key, but times under two do not compare.
             exact = row.l2 == target.l2 and row.problem.loaded_groups == target.problem.loaded_groups
+            exact &= runner.method in ("", row.method)
             return exact if runner.retimes else row.l2 in (target.l2, None)
 
         own = relevant_parts(target.kernel, runner.toolchain)
@@ -57,10 +61,11 @@ class Progress:
             certain,
             Counter(row.status for row in alike if row.status != Status.OK),
             in_outage=bool(alike) and alike[-1].fingerprint in doubted,
+            last_faults={row.status: row for row in alike if row.status != Status.OK},
         )
 
     def after(self, asked: Iterable[tuple[Key, int]]) -> "Progress":
-        """Gives up on each tiling that still has the count of timings at which it was last asked for.
+        """Give up on each tiling that still has the count of timings at which it was last asked for.
 
         A runner may leave a tiling unanswered, and asking again would never end.
         """
@@ -85,19 +90,26 @@ class Progress:
 
     @property
     def is_out_of_reach(self) -> bool:
-        """CANN ignored the probe, so no bank row will reach this problem."""
+        """Say whether CANN ignored the probe, so that no bank row will reach this problem."""
         return Status.NOT_APPLIED in self.faults and not self.has_timed_tiling
 
-    def notes(self, target: Target) -> list[str]:
-        """What the user should hear about this kernel's search."""
+    def notes(self, target: Target, runner: Runner) -> list[str]:
+        """Say what the user should hear about this kernel's search."""
         name = target.kernel.name
         if self.is_out_of_reach:
             return [f"{name}: CANN did not apply the bank row, so a bank cannot tune this problem"]
         counts = ", ".join(f"{count} {status}" for status, count in sorted(self.faults.items()))
         notes = [f"{name}: failed trials: {counts}"] if counts else []
-        if self.in_outage:
+        if runner.runs_commands:
+            notes += [f"{name}: {failure_text(row)}" for row in self.last_faults.values()]
+        elif self.in_outage:
             notes.append(f"{name}: the host may be at fault: run `tilewright doctor`, then tune again")
         return notes
+
+
+def failure_text(row: Measurement) -> str:
+    """Name a failed tiling, and give what its command last printed."""
+    return f"{row.status} with {knobs_text(row.tiling)}: {row.detail}".replace("\n", "\n    ")
 
 
 def _would_repeat(row: Measurement, toolchain: Parts) -> bool:

@@ -1,7 +1,7 @@
 """An Optuna sampler over a table of legal candidates."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import optuna
@@ -16,10 +16,18 @@ from tuner.search.surrogate import Distances, Posterior
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
-_MODEL_ERROR = 0.1
-"""The usual spread of log(measured / predicted) over one problem's tilings."""
-_SLOPE_DOUBT = 0.2
-"""How far the model may overstate or understate every difference, as a share of it."""
+
+class Doubt(NamedTuple):
+    """How far predictions are trusted."""
+
+    error: float
+    """The usual spread of log(measured / predicted) over one problem's tilings."""
+    slope: float
+    """How far they may overstate or understate every difference, as a share of it."""
+
+
+MODEL_DOUBT = Doubt(0.1, 0.2)
+OTHER_SHAPES_DOUBT = Doubt(0.2, 0.5)
 _FAILURE_COST = 0.5
 """A failure is learnt from as a result this much worse, in log time, than the usual one."""
 _TAIL_DEGREES = 4
@@ -36,8 +44,10 @@ class TableSampler(optuna.samplers.BaseSampler):
     batch elsewhere. Ask with `study.ask(sampler.space)`, and only while a row is untried.
     """
 
-    def __init__(self, table: Table, prior_us: Floats | None = None, seed: int = 0) -> None:
-        self.table = table
+    def __init__(
+        self, table: Table, prior_us: Floats | None = None, seed: int = 0, doubt: Doubt = MODEL_DOUBT
+    ) -> None:
+        self.table, self._doubt = table, doubt
         self.space: dict[str, BaseDistribution] = {
             name: IntDistribution(int(column.min()), int(column.max()))
             for name, column in table.columns.items()
@@ -52,7 +62,7 @@ class TableSampler(optuna.samplers.BaseSampler):
         return self._rows.get(tuple(tiling[name] for name in self.space))
 
     def study(self, results: Iterable[tuple[Tiling, float | None]]) -> Study:
-        """An in-memory study that holds these times of rows of the table. None is a failure."""
+        """Make an in-memory study that holds these times of rows of the table. None is a failure."""
         study = optuna.create_study(sampler=self)
         for tiling, time_us in results:
             state = TrialState.FAIL if time_us is None else TrialState.COMPLETE
@@ -83,7 +93,7 @@ class TableSampler(optuna.samplers.BaseSampler):
         raise ValueError(f"{param_name} is not a column of the table: knobs are only legal together")
 
     def chance_to_beat(self, study: Study, time_us: float, trials: int) -> float:
-        """At most the probability that one of the `trials` likeliest untried rows is faster than that."""
+        """Bound the probability that one of the `trials` likeliest untried rows is faster than that."""
         tried = self._trials(study)
         untried, belief = self._untried(tried), self._believe(tried)
         if belief is None or self._prior is None:
@@ -91,7 +101,7 @@ class TableSampler(optuna.samplers.BaseSampler):
         return min(1.0, float(np.sort(belief.chance_below(np.log(time_us))[untried])[-trials:].sum()))
 
     def _trials(self, study: Study) -> dict[int, FrozenTrial]:
-        """By row. The trial that is being asked for has none yet."""
+        """Give the trials by their rows. The trial that is being asked for has none yet."""
         whole = [trial for trial in study.get_trials(deepcopy=False) if len(trial.params) == len(self.space)]
         return {row: trial for trial in whole if (row := self.row_of(trial.params)) is not None}
 
@@ -99,13 +109,13 @@ class TableSampler(optuna.samplers.BaseSampler):
         return np.delete(np.arange(len(self.table)), list(tried))
 
     def _believe(self, tried: Mapping[int, FrozenTrial]) -> "_Belief | None":
-        """None while there is too little to learn from. One fit serves a whole batch."""
+        """Fit the results, once for a whole batch. Give None while there is too little to learn from."""
         results = {row: trial.value for row, trial in tried.items() if trial.state.is_finished()}
         if len(results) < (_BLIND_START if self._prior is None else 1):
             return None
         if self._belief is None or self._belief.results != results:
             rng = np.random.default_rng([self._seed, len(results)])
-            self._belief = _Belief(self._distances, self._prior, results, rng)
+            self._belief = _Belief(self._distances, self._prior, self._doubt, results, rng)
         return self._belief
 
 
@@ -116,6 +126,7 @@ class _Belief:
         self,
         distances: Distances,
         prior: Floats | None,
+        doubt: Doubt,
         results: dict[int, float | None],
         rng: np.random.Generator,
     ) -> None:
@@ -128,14 +139,14 @@ class _Belief:
             self._base, self._scale = np.zeros(distances.rows), 1.0
             errors = ndtri((rankdata(logs) - 0.5) / len(logs))
         else:
-            self._base, self._scale = prior, _MODEL_ERROR
+            self._base, self._scale = prior, doubt.error
             errors = logs - prior[rows]
             errors[~ran] = (np.median(errors[ran]) if ran.any() else 0) + _FAILURE_COST
         scores = errors + self._base[rows]
         self._best = float(scores[ran].min() if ran.any() else scores.min() - _FAILURE_COST)
         # A fit costs the cube of its size, so a long study keeps an even spread from fastest to slowest.
         kept = np.argsort(scores)[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_RESULTS)).astype(int)]
-        trend = self._base * _SLOPE_DOUBT / self._scale
+        trend = self._base * doubt.slope / self._scale
         self._posterior = Posterior(distances, trend, rows[kept], errors[kept] / self._scale, rng)
         self._mean = self._base + self._scale * self._posterior.mean
 

@@ -22,7 +22,7 @@ _LOG_DOUBT = 1.0
 
 
 class Distances:
-    """From 0 to 1 for each knob that varies."""
+    """How far apart two rows are, from 0 to 1 for each knob that varies."""
 
     def __init__(self, table: Table) -> None:
         self.rows = len(table)
@@ -36,12 +36,12 @@ class Distances:
         return len(self._knobs)
 
     def among(self, rows: Ints) -> Floats:
-        """By knob, row and row."""
+        """Give the distances between these rows, as one square matrix for each knob."""
         gaps = [_gaps(places[codes[rows]], places[codes[rows]]) for places, codes in self._knobs]
         return np.reshape(gaps, (len(self), len(rows), len(rows)))
 
     def weighted(self, rows: Ints, weights: Floats) -> Floats:
-        """From every row of the table to each of these, summed over the knobs."""
+        """Give the distance from every row of the table to each of these, summed over the knobs."""
         total = np.zeros((self.rows, len(rows)))
         for (places, codes), weight in zip(self._knobs, weights, strict=True):
             total += (weight * _gaps(places, places[codes[rows]]))[codes]
@@ -103,7 +103,7 @@ def _linear(a: Floats, b: Floats) -> Floats:
 
 
 def _fit(gaps: Floats, linear: Floats, values: Floats, rng: np.random.Generator) -> _Fit:
-    """The most probable fit under a prior whose centre is drawn anew, so no one guess rules every batch."""
+    """Find the most probable fit. The prior's centre is drawn anew, so no one guess rules every batch."""
     knobs, identity = len(gaps), np.eye(len(values))
     centre = np.log([1.0, _NOISE, *[_TOTAL_WEIGHT / max(knobs, 1)] * knobs])
     centre += rng.normal(0, _LOG_DOUBT / 2, len(centre))

@@ -1,13 +1,16 @@
 """`tilewright kernels`."""
 
+from typing import Annotated
+
 import typer
 
-from search_spaces import KERNELS, SOCS, Kernel
+from search_spaces import KERNELS, SOCS, Kernel, kernels_named
+from search_spaces.registry import BUILT_IN_FAMILIES
 from tilewright.cli.options import DEFAULT_DB, Db, Json
 from tilewright.cli.output import emit, say
+from tuner.answers.user_kernels import load_stored_kernels, use_kernel
 
 _ARCHITECTURES = {soc.arch: soc.arch_title for soc in SOCS.values()}
-_RUNNER = "has not run on an NPU"
 _MARGIN = 10
 
 
@@ -15,9 +18,17 @@ def register(app: typer.Typer) -> None:
     app.command()(kernels)
 
 
-def kernels(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
-    """List the kernels: what each takes, and what was checked."""
-    for kernel in KERNELS.values():
+def kernels(
+    only: Annotated[
+        str | None,
+        typer.Option("--kernel", help="Only this kernel or family. A FILE.toml is checked and stored."),
+    ] = None,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """List the kernels, yours too: what each takes, and what was checked."""
+    load_stored_kernels(db)
+    for kernel in kernels_named(use_kernel(only, db)) if only else KERNELS.values():
         if as_json:
             emit(_record(kernel))
         else:
@@ -30,12 +41,18 @@ def _describe(kernel: Kernel) -> None:
         "takes": kernel.takes,
         "rules": f"checked against: {kernel.evidence.rules}",
         "model": f"checked against: {kernel.evidence.model}",
-        "runner": _RUNNER,
+        "runner": _runner_text(kernel),
     }
     say(f"{kernel.name}: {kernel.summary}", indent=_MARGIN)
     for label, text in facts.items():
         say(f"  {label}".ljust(_MARGIN) + text, indent=_MARGIN)
     print()
+
+
+def _runner_text(kernel: Kernel) -> str:
+    if kernel.family in BUILT_IN_FAMILIES:
+        return "has not run on an NPU"
+    return "the commands in its file" if kernel.own_versions else "none: its file has no [measure]"
 
 
 def _record(kernel: Kernel) -> dict[str, object]:
@@ -47,5 +64,9 @@ def _record(kernel: Kernel) -> dict[str, object]:
         "takes": kernel.takes,
         "knobs": kernel.knob_names,
         "rules": {rule.name: rule.text for rule in kernel.rules},
-        "checked": {"rules": kernel.evidence.rules, "model": kernel.evidence.model, "runner": _RUNNER},
+        "checked": {
+            "rules": kernel.evidence.rules,
+            "model": kernel.evidence.model,
+            "runner": _runner_text(kernel),
+        },
     }

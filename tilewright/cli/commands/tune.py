@@ -1,31 +1,35 @@
 """`tilewright tune`."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import typer
 
-from search_spaces import InputError
-from search_spaces.wording import counted, problem_text
+from search_spaces.wording import problem_text
+from tilewright import tuning
 from tilewright.cli.options import (
     DEFAULT_DB,
     Db,
     Json,
+    KernelName,
+    L2Policy,
+    MaxCores,
     RunnerFlags,
     Seed,
+    SocName,
     Sources,
-    TargetFlags,
     Trials,
     grouped,
 )
-from tilewright.cli.output import console, emit, say
+from tilewright.cli.output import console, emit, note, say
 from tilewright.cli.problem_options import WorkloadFlags
 from tilewright.cli.tune_summary import print_summary
-from tuner.answers import open_database
-from tuner.runners import open_runner
+from tuner.runners import Runner
 from tuner.search import Budget
-from tuner.search.tuning import Tuned, tune_jobs
-from tuner.workloads import plan
-from tuner.workloads.naming import name_of_sources, store_workload
+from tuner.search.budget import OPTUNA_SAMPLERS, OUR_SAMPLER
+from tuner.search.tuning import Tuned
+from tuner.workloads import Plan, coverage_text
 
 
 def register(app: typer.Typer) -> None:
@@ -35,11 +39,18 @@ def register(app: typer.Typer) -> None:
 @grouped
 def tune(
     sources: Sources,
-    target: TargetFlags,
+    soc: SocName,
     running: RunnerFlags,
     workload: WorkloadFlags,
+    kernel: KernelName = None,
+    l2: L2Policy = "cold",
+    max_cores: MaxCores = None,
     trials: Trials = Budget.trials,
     seed: Seed = Budget.seed,
+    sampler: Annotated[
+        str,
+        typer.Option(help=f"What chooses trials: {OUR_SAMPLER}, or Optuna's {', '.join(OPTUNA_SAMPLERS)}."),
+    ] = Budget.sampler,
     name: Annotated[
         str | None,
         typer.Option(help="Names the workload, and replaces its namesake. Default: the file's name."),
@@ -48,37 +59,63 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Find and store the best tiling for each problem of a workload."""
-    from rich.progress import track
+    reading = workload.options
+    fields: dict[str, Any] = dict(reading.fields)
+    result = tuning.tune(
+        sources,
+        soc=soc,
+        kernel=kernel,
+        l2=l2,
+        max_cores=max_cores,
+        budget=trials,
+        seed=seed,
+        sampler=sampler,
+        runner=running.runner,
+        replay=running.replay,
+        device=running.device,
+        python=running.python,
+        tp=reading.tp,
+        ep=reading.ep,
+        tokens=reading.tokens,
+        name=name,
+        db=db,
+        watcher=_Terminal(as_json),
+        **fields,
+    )
+    for tuned in result.tuned:
+        for line in (*tuned.job.entry.assumed, *tuned.outcome.notes):
+            first, *output = f"{problem_text(tuned.job.entry.problem)}: {line}".splitlines()
+            say(first, stderr=True)
+            for printed in output:
+                note(printed)
+    if result.workload:
+        say(f"Workload: {result.workload}", stderr=True)
+    for skipped in result.skipped:
+        say(f"Not tuned: {tuning.skipped_text(skipped)}", stderr=True)
+    if not as_json:
+        print_summary(result.tuned)
+    say(coverage_text(result.plan, result.soc), stderr=as_json)
 
-    soc = target.chip
-    read, stored_as = workload.read(sources), name_of_sources(sources, name)
-    work = plan(read, soc, target.kernel, target.policy)
-    skipped = [f"{each.name} ({counted(each.calls, 'call')}): {each.reason}" for each in work.skipped]
-    if not work.jobs:
-        raise InputError("nothing to tune: " + "\n  ".join(skipped or ["the workload holds no matmul"]))
-    results = []
-    with open_runner(running.options, soc) as runner, open_database(db) as database:
+
+@dataclass(frozen=True)
+class _Terminal(tuning.Watcher):
+    """Shows a bar, or prints each problem's line of JSON as soon as it is stored."""
+
+    as_json: bool
+
+    def watch(self, work: Plan, runner: Runner, results: Iterator[Tuned]) -> Iterator[Tuned]:
+        for line in work.notes:
+            say(f"Note: {line}.", stderr=True)
         caveat = " (nothing is measured; times are predictions)" if not runner.measures else ""
         say(f"Runner: {runner.name}{caveat}", stderr=True)
-        if stored_as:
-            with database.write() as connection:
-                name = store_workload(connection, soc, stored_as, read)
-        tuning = tune_jobs(database, runner, work.jobs, Budget(trials, seed))
-        if not as_json:
-            tuning = iter(track(tuning, "Tuning", len(work.jobs), console=console(stderr=True)))
-        for tuned in tuning:
-            results.append(tuned)
-            if as_json:
+        if self.as_json:
+            for tuned in results:
                 emit(_record(tuned))
-    for tuned in results:
-        for line in (*tuned.job.entry.assumed, *tuned.outcome.notes):
-            say(f"{problem_text(tuned.job.entry.problem)}: {line}", stderr=True)
-    if stored_as:
-        say(f"Workload: {name}", stderr=True)
-    for line in skipped:
-        say(f"Not tuned: {line}", stderr=True)
-    if not as_json:
-        print_summary(results)
+                yield tuned
+        else:
+            from rich.progress import track
+
+            yield from track(results, "Tuning", len(work.jobs), console=console(stderr=True))
 
 
 def _record(tuned: Tuned) -> dict[str, object]:

@@ -10,6 +10,7 @@ from search_spaces.target import parse_l2
 from tilewright.cli.options import DEFAULT_DB, Db, Json, MaxCores, OutputPath, SocName, WorkloadFilter
 from tilewright.cli.output import console, print_report
 from tuner.answers import open_database
+from tuner.answers.user_kernels import use_kernel
 
 
 def register(app: typer.Typer) -> None:
@@ -18,7 +19,7 @@ def register(app: typer.Typer) -> None:
 
 def export_cpp(
     soc: SocName,
-    kernel: Annotated[str, typer.Option(help="One kernel, not a family.")],
+    kernel: Annotated[str, typer.Option(help="One kernel or your kernel's FILE.toml, not a family.")],
     output: OutputPath,
     max_variants: Annotated[
         int | None, typer.Option(min=1, help="Compile only the N tilings that lose least.")
@@ -41,6 +42,7 @@ def export_cpp(
     bar = partial(
         track, description="Ranges of M", console=screen, transient=True, disable=not screen.is_terminal
     )
+    kernel = use_kernel(kernel, db)
     with open_database(db) as database:
         report = export(
             database,
