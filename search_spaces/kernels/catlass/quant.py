@@ -30,6 +30,10 @@ class ScaledInt8(CatlassKernel):
     def limit(self, p: Problem, soc: Soc) -> str | None:
         return limits.scales(p, "per_channel", "per_token") or limits.storage(p)
 
+    def adaptations(self, p: Problem, soc: Soc) -> list[str]:
+        overflows = soc.arch == ARCH_A2 and p.out_dtype == "fp32"
+        return ["an fp32 output needs an EpilogueTileShape of 16 × 256"] if overflows else []
+
     def shape_type(self, soc: Soc, sides: list[int]) -> str:
         return tla_shape(sides)
 
@@ -68,6 +72,10 @@ class Quant(ScaledInt8):
             if layout == "nd" and stride >= STRIDE_LIMIT
         ]
 
+    def adaptations(self, p: Problem, soc: Soc) -> list[str]:
+        nz = ["its copies refuse NZ, so load an NZ operand with TileCopyTlaExt"]
+        return super().adaptations(p, soc) + (nz if "nz" in (p.format_a, p.format_b) else [])
+
 
 class QuantBias(ScaledInt8):
     """CATLASS ships no such kernel for A2, but it has both parts. Static W8A8 needs it for its zero point."""
@@ -96,4 +104,5 @@ class QuantBias(ScaledInt8):
         return dequantise_slots_bytes(tiling)
 
     def adaptations(self, p: Problem, soc: Soc) -> list[str]:
-        return ["in example 42, use the MmadPingpong block with an int32_t bias, and pass it the bias's tile"]
+        block = "in example 42, use the MmadPingpong block with an int32_t bias, and pass it the bias's tile"
+        return [block, *super().adaptations(p, soc)]

@@ -48,6 +48,3 @@ class QuantSplitK(ScaledInt8, SplitK):
     def workspace_bytes(self, p: Problem, soc: Soc, tiling: Tiling) -> int:
         """Count each slice's int32 output, and their sum."""
         return max(ACCUMULATOR_BYTES * p.m * p.n * (tiling["split_k"] + 1), LEAST_WORKSPACE_BYTES)
-
-    def adaptations(self, p: Problem, soc: Soc) -> list[str]:
-        return ["an fp32 output needs an EpilogueTileShape of 16 × 256"] if p.out_dtype == "fp32" else []
