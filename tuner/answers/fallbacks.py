@@ -33,7 +33,11 @@ Fallbacks = dict[str, dict[str, Fallback] | None]
 
 _TILINGS_TRIED = 32
 _HUGE = 2**20 + 1
-_PROBES = ((1, 1, 1), (_HUGE, 3, 17), (3, _HUGE, 1000), (1000, 17, _HUGE), (70_001, 70_001, 70_001))
+_PROBES = (
+    *((1, 1, 1), (70_001, 70_001, 70_001)),
+    *((_HUGE, 3, 17), (3, _HUGE, 1000), (1000, 17, _HUGE)),
+    *((3, 3, _HUGE), (_HUGE, _HUGE, 3)),  # Many short rows, in either operand, transposed or not.
+)
 
 
 def fallbacks(soc: Soc, failed: FailedTilings) -> Fallbacks:
