@@ -4,9 +4,9 @@ import numpy as np
 import optuna
 
 from search_spaces import Table
-from search_spaces.table import Floats
+from search_spaces.table import Floats, Ints
 from tuner.search.planner import batch_size
-from tuner.search.sampler import TableSampler
+from tuner.search.sampler import OTHER_SHAPES_DOUBT, TableSampler
 
 
 def random_search(table: Table, times: Floats, trials: int, seed: int) -> float:
@@ -31,11 +31,16 @@ def tpe_search(table: Table, times: Floats, trials: int, seed: int) -> float:
 
 
 def blind_search(table: Table, times: Floats, trials: int, seed: int) -> float:
-    """Tilewright's sampler with no prior, in the batches that `tune` would use."""
-    sampler = TableSampler(table, seed=seed)
+    return float(times[blind_trials(table, times, trials, seed)].min())
+
+
+def blind_trials(table: Table, times: Floats, trials: int, seed: int, taught: Floats | None = None) -> Ints:
+    """Give the rows that Tilewright's sampler tries with no model, in the batches that `tune` would use."""
+    sampler = TableSampler(table, taught, seed, OTHER_SHAPES_DOUBT)
     study = sampler.study([])
-    size = batch_size(trials)
+    size, rows = batch_size(trials), []
     for start in range(0, trials, size):
         for trial in [study.ask(sampler.space) for _ in range(min(size, trials - start))]:
-            study.tell(trial, times[sampler.row_of(trial.params)].item())
-    return float(study.best_value)
+            rows.append(sampler.row_of(trial.params))
+            study.tell(trial, times[rows[-1]].item())
+    return np.array(rows)

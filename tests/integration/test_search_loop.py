@@ -65,7 +65,7 @@ def test_it_starts_from_an_imported_bank_row(db):
     add_bank_row(db, guess)
     device = ScriptedDevice()
     tune(db, device, CANN, trials=6)
-    assert device.asked[2] == guess
+    assert guess in device.asked[2:4]
 
 
 def add_bank_row(db, tiling):

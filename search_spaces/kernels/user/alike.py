@@ -95,6 +95,11 @@ class NarrowedKernel(AlikeKernel):
         self._added = {knob.name: definition.values[knob.name] for knob in added}
         self.knobs, self.cores_knob = (*self.like.knobs, *added), self.like.cores_knob
         self.moves = tuple(partial(self._moved, move) for move in self.like.moves)
+        self.has_variants = self.like.has_variants and not added
+        self.header_refusal = self.header_refusal or self.like.header_refusal
+        # Only where nothing is narrowed do `like`'s tilings for any shape stay legal.
+        restricts = definition.values or any(rule.names & {*"mnk", *rule.knobs} for rule in definition.rules)
+        self.carries_over = self.like.carries_over and not (restricts or definition.stock)
 
     def as_like(self, p: Problem, soc: Soc, t: Table) -> Table:
         return Table({name: t.columns[name] for name in self.like.knob_names})
@@ -120,6 +125,15 @@ class NarrowedKernel(AlikeKernel):
         if self._added:
             return super().native_list(p, soc, tilings)
         return self.like.native_list(p, soc, tilings)
+
+    def header_template(self) -> str | None:
+        return None if self._added else self.like.header_template()
+
+    def resized(self, p: Problem, soc: Soc, t: Table) -> Table:
+        return t.set(**self.like.resized(p, soc, self.as_like(p, soc, t)).columns)
+
+    def safe_multiples(self, p: Problem) -> tuple[int, int, int]:
+        return self.like.safe_multiples(p)
 
     def describe(self, tiling: Tiling) -> str:
         theirs = self.like.describe({name: tiling[name] for name in self.like.knob_names})

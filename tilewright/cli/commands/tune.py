@@ -1,6 +1,7 @@
 """`tilewright tune`."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -30,6 +31,8 @@ from tuner.search import Budget
 from tuner.search.budget import OPTUNA_SAMPLERS, OUR_SAMPLER
 from tuner.search.tuning import Tuned
 from tuner.workloads import Plan, coverage_text
+
+_NAMED_PROBLEMS = 3
 
 
 def register(app: typer.Typer) -> None:
@@ -82,12 +85,7 @@ def tune(
         watcher=_Terminal(as_json),
         **fields,
     )
-    for tuned in result.tuned:
-        for line in (*tuned.job.entry.assumed, *tuned.outcome.notes):
-            first, *output = f"{problem_text(tuned.job.entry.problem)}: {line}".splitlines()
-            say(first, stderr=True)
-            for printed in output:
-                note(printed)
+    _print_notes(result.tuned)
     if result.workload:
         say(f"Workload: {result.workload}", stderr=True)
     for skipped in result.skipped:
@@ -116,6 +114,20 @@ class _Terminal(tuning.Watcher):
             from rich.progress import track
 
             yield from track(results, "Tuning", len(work.jobs), console=console(stderr=True))
+
+
+def _print_notes(results: Sequence[Tuned]) -> None:
+    """Print each problem's notes. One that many problems share is printed once."""
+    problems = defaultdict(list)
+    for tuned in results:
+        for text in (*tuned.job.entry.assumed, *tuned.outcome.notes):
+            problems[text].append(problem_text(tuned.job.entry.problem))
+    for text, names in problems.items():
+        sentence, *output = text.splitlines()
+        for name in names if len(names) <= _NAMED_PROBLEMS else [f"{names[0]} and {len(names) - 1:,} more"]:
+            say(f"{name}: {sentence}", stderr=True)
+            for line in output:
+                note(line)
 
 
 def _record(tuned: Tuned) -> dict[str, object]:

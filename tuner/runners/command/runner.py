@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 
 from db import Measurement, Status
-from search_spaces import KERNELS, FieldError, InputError, Target, Tiling
+from search_spaces import KERNELS, FieldError, InputError, Table, Target, Tiling
 from search_spaces.kernels.user import KernelFile, read_kernel_file
 from search_spaces.kernels.user.measure import filled, placeholders
 from search_spaces.values import shown
@@ -56,10 +56,9 @@ class CommandRunner(Runner):
         """Name what varies and reaches no command, since the timings then say nothing about it."""
         if self._measure.function:
             return []
-        values = self.file.kernel.definition.values
-        knobs = [name for name in target.kernel.knob_names if len(values.get(name, ())) != 1]
         fields = [pair.partition("=")[0] for pair in target.problem.key.split(",")[1:]]
         used = placeholders(self._measure.build + self._measure.run)
+        knobs = _free_knobs(target, used)
         unused = ", ".join(f"{{{name}}}" for name in (*knobs, "m", "n", "k", *fields) if name not in used)
         return [f"{target.kernel.name}: its commands do not use {unused}"] if unused else []
 
@@ -194,6 +193,20 @@ class CommandRunner(Runner):
         except OSError as error:
             reason = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
             raise DeviceError(f"{self.file.path}: measure.{key} cannot be started: {reason}") from None
+
+
+def _free_knobs(target: Target, used: set[str]) -> list[str]:
+    """Name the knobs that vary among candidates which are the same in all knobs that the commands use."""
+    kernel, p, soc = target.kernel, target.problem, target.soc
+    tables = [kernel.seeds(p, soc)]
+    tables += [move(p, soc, tables[0].take(slice(-8, None))) for move in kernel.moves]
+    table = target.keep_legal(Table.join(tables))
+
+    def variety(names: set[str]) -> int:
+        return len(Table({"": 0, **{name: table.columns[name] for name in names}}).distinct())
+
+    told = used.intersection(kernel.knob_names)
+    return [name for name in kernel.knob_names if name not in told and variety(told | {name}) > variety(told)]
 
 
 def _result(blank: Measurement, name: str, ran: Finished, pattern: re.Pattern[str]) -> Measurement:
