@@ -101,7 +101,9 @@ def test_predictions_need_the_flag_and_get_a_warning(db, bank):
     assert (quant["op"], len(quant["knowledge"])) == ("QuantBatchMatmulV3", 28)
 
 
-@pytest.mark.parametrize("other", [replace(P, m=8), replace(P, m=1, dtype="bf16", out_dtype="bf16")])
+@pytest.mark.parametrize(
+    "other", [replace(P, m=8), replace(P, m=1, dtype="bf16", weight_dtype="bf16", out_dtype="bf16")]
+)
 def test_a_shared_key_gets_the_row_that_is_no_slower_on_each(db, bank, other):
     measure(db, replace(P, m=1), 50, (tiling(256), 30), (tiling(128), 45))
     measure(db, other, 50, (tiling(256), 55), (tiling(64), 30))

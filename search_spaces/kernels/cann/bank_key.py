@@ -73,7 +73,7 @@ def sharing_key(op: str, p: Problem) -> Iterator[Problem]:
     types = {tuple(half if t in _HALVES else t for t in (p.dtype, p.out_dtype)) for half in _HALVES}
     scales = [p.quant] if p.quant == "none" else ["per_channel", "per_token"]
     for rows, columns, (dtype, out_dtype), quant in product(m, n, sorted(types), scales):
-        yield replace(p, m=rows, n=columns, dtype=dtype, out_dtype=out_dtype, quant=quant)
+        yield replace(p, m=rows, n=columns, dtype=dtype, weight_dtype=dtype, out_dtype=out_dtype, quant=quant)
 
 
 def packed(info: Mapping[str, Any]) -> bytes:

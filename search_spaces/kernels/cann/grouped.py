@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from search_spaces.kernel import Evidence, Kernel, Knob
+from search_spaces.kernel import DeviceProgram, Evidence, Kernel, Knob
 from search_spaces.kernels.tcube.schedule import cube_schedule
 from search_spaces.problem import MAX_DIMENSION, Problem
 from search_spaces.rule import Rule
@@ -62,9 +62,12 @@ class CannGrouped(Kernel):
         cubes = Table.of([_cube_tiling(p, soc, int(hint)) for hint in [*hints, 0]]).take(rows)
         return cube_schedule(p, cubes, finish=(p.dtype == "int8" and p.out_bytes == 2) * Finish.DEQUANTISE)
 
-    def call_arguments(self, tiling: Tiling) -> dict[str, Any]:
-        """Give the keywords that make `npu_grouped_matmul` use this tiling."""
-        return {"tuning_config": [tiling["tuning_config"]]} if tiling["tuning_config"] else {}
+    def device_refusal(self, p: Problem, soc: Soc) -> str | None:
+        return None if soc.cube_cores == soc.chip_cores else "CANN's operators are measured only on all cores"
+
+    def device_program(self, p: Problem, soc: Soc, tiling: Tiling) -> DeviceProgram:
+        """Give no source: the numbers are arguments of torch_npu's own operator."""
+        return DeviceProgram("", dict(tiling), language="torch_npu")
 
     def native(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, Any]:
         text = f"torch_npu.npu_grouped_matmul(..., tuning_config=[{tiling['tuning_config']}])"
