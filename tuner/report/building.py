@@ -1,0 +1,141 @@
+"""Reads a workload, and makes its report."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO
+
+from search_spaces import InputError, Problem, Soc
+from search_spaces.wording import counted
+from tuner.cost_model import CostModel
+from tuner.formats.sheets import printable
+from tuner.report.case import Case
+from tuner.report.choices import compare_choices
+from tuner.report.comparison import compare
+from tuner.report.diagnosis import diagnose
+from tuner.report.estimates import Estimator
+from tuner.report.observations import Observation, Observer
+from tuner.report.results import Comparison, Diagnosis, Measured, Report
+from tuner.workloads import Workload, WorkloadOptions, read_upload, read_workload
+
+_TUNED, _MODELLED = 100, 1500
+"""How many problems get a search for tuned tilings, and any prediction at all."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A workload that can be read several times, with the name that the report shows for it."""
+
+    name: str
+    read: Callable[[WorkloadOptions], Workload]
+
+    @classmethod
+    def of_paths(cls, sources: Sequence[str]) -> "Source":
+        """Leave the folders out of the name, since a report is made to be sent on."""
+        name = ", ".join(printable(Path(source).name or source) for source in sources)
+        return cls(name, lambda options: read_workload(sources, options))
+
+    @classmethod
+    def of_upload(cls, name: str, content: IO[bytes]) -> "Source":
+        def read(options: WorkloadOptions) -> Workload:
+            content.seek(0)
+            return read_upload(name, content, options)
+
+        return cls(printable(name), read)
+
+
+def build_report(
+    source: Source,
+    soc: Soc,
+    options: WorkloadOptions | None = None,
+    *,
+    against: Source | None = None,
+    model: CostModel | None = None,
+) -> Report:
+    """Report on a profile, a configuration or a list. `against` is an earlier profile of the same work."""
+    options = options or WorkloadOptions()
+    workload, seen = _observe(source, options)
+    comparison = _compare(source, _measured(workload, seen), against, options) if against else None
+    estimator = Estimator(model or CostModel(), soc)
+    diagnoses = sorted(
+        _diagnoses(workload, seen, estimator), key=lambda d: (-d.at_stake_us, -d.calls * d.present_us)
+    )
+    doubt = workload.chip.doubt(soc) if workload.chip.least_cores else None
+    return Report(
+        source.name,
+        soc,
+        tuple(diagnoses),
+        workload.skipped,
+        workload.profiled_us,
+        (f"{doubt[0].upper()}{doubt[1:]}.",) if doubt else (),
+        (*_notes(workload, seen, estimator), *workload.notes),
+        () if workload.profiled_us else compare_choices(source.read, options, estimator),
+        comparison,
+    )
+
+
+def _observe(source: Source, options: WorkloadOptions) -> tuple[Workload, dict[Problem, Observation]]:
+    observer = Observer()
+    return source.read(replace(options, on_task=observer.see)), observer.finish()
+
+
+def _diagnoses(
+    workload: Workload, seen: dict[Problem, Observation], estimator: Estimator
+) -> Iterator[Diagnosis]:
+    """Spend the model's time on the problems that are furthest above their floor."""
+    cases = [
+        Case(entry, seen.get(entry.problem) or Observation(), estimator, None) for entry in workload.entries
+    ]
+    if workload.profiled_us:
+        cases.sort(key=lambda case: case.entry.usage.calls * (case.floor_us - case.present_us))
+    else:
+        cases.sort(key=lambda case: -case.entry.usage.calls * case.floor_us)
+    gradients = {(p.m, p.n, p.k) for p in seen if p.trans_a}
+    for place, case in enumerate(cases):
+        p = case.entry.problem
+        case = replace(
+            case,
+            default=estimator.default(p) if place < _MODELLED else None,
+            is_trained=bool({(p.n, p.k, p.m), (p.k, p.n, p.m)} & gradients),
+        )
+        yield diagnose(case, tries_tuning=place < _TUNED)
+
+
+def _notes(workload: Workload, seen: dict[Problem, Observation], estimator: Estimator) -> Iterator[str]:
+    """Say what the input lacks, and where the model did less."""
+    if not workload.profiled_us:
+        yield "Nothing here was measured: today's times are predictions for CANN's own tilings."
+    if seen and not any(each.ratios for each in seen.values()):
+        yield (
+            "The profile has no pipe ratios (aic_mac_ratio, aic_mte2_ratio), so causes rest on shapes and "
+            "the model. To record them, profile at Level1 with aic_metrics=AiCMetrics.PipeUtilization."
+        )
+    if seen and not any(each.block_counts for each in seen.values()):
+        yield "The profile has no block counts (Block Dim), so idle cores are inferred from the model."
+    if stand_ins := sum(estimator.used_stand_in(entry.problem) for entry in workload.entries):
+        yield (
+            f"For {counted(stand_ins, 'problem')} CANN's own tiling is not known. The model's best stands in "
+            "for it, so no gain from tuning is claimed there."
+        )
+    if len(workload.entries) > _TUNED:
+        rest = f", and only {_MODELLED:,} were predicted" if len(workload.entries) > _MODELLED else ""
+        yield f"Tuned tilings were tried for the {_TUNED} problems with most time above their floor{rest}."
+
+
+def _measured(workload: Workload, seen: dict[Problem, Observation]) -> list[Measured]:
+    return [
+        Measured(
+            entry.problem, entry.usage.calls, entry.usage.observed_us + seen[entry.problem].conversion_us
+        )
+        for entry in workload.entries
+        if entry.usage.observed_us and entry.problem in seen
+    ]
+
+
+def _compare(source: Source, later: list[Measured], against: Source, options: WorkloadOptions) -> Comparison:
+    workload, seen = _observe(against, options)
+    earlier = _measured(workload, seen)
+    for name, side in ((source.name, later), (against.name, earlier)):
+        if not side:
+            raise InputError(f"--against compares two profiles, and {name} holds no measured matmul")
+    return compare(against.name, earlier, later, workload.profiled_us or 0)
