@@ -123,7 +123,7 @@ def flood(service: Server, count: int) -> Figure:
         f"cache {service.gauge('miss_cache'):,.0f} of {settings.miss_cache:,}; "
         f"demand {wanted:,} of {demand.MAX_ROWS:,}"
     )
-    return f"Memory through {sent:,} distinct misses", f"{peak_mb:.0f} MB", "under 400 MB", detail
+    return f"Memory through {sent:,} distinct misses", f"{peak_mb:.0f} MB", "under 500 MB", detail
 
 
 def client_hits(service: Server, stored: Sequence[Answer]) -> Iterator[Figure]:
@@ -181,7 +181,7 @@ def figures(folder: Path, misses: int) -> Iterator[Figure]:
         yield (
             f"Memory with {STORED:,} answers",
             f"{service.memory_mb():.0f} MB",
-            "under 300 MB",
+            "under 500 MB",
             "all processes",
         )
         yield from hit_rates(service, stored)

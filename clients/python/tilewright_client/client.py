@@ -80,22 +80,22 @@ class Client:
         A miss gives a legal fallback at once; with `wait`, the service has `timeout_s` to give better.
         Raises `Refused` where the kernel cannot take the problem.
         """
-        layer_call: Hashable = (
-            (n, k, dtype, trans_a, trans_b, *fields.items()) if fields else (n, k, dtype, trans_a, trans_b)
-        )
-        known = self._known
-        use = known.uses.get((m, layer_call))
+        call: tuple[Hashable, ...] = (m, n, k, dtype, trans_a, trans_b)
+        if fields:
+            call += tuple(fields.items())
+        use = self._known.uses.get(call)
         if use is None:
-            use = _from_ranges(known, layer_call, m)
+            known = self._known
+            use = _from_ranges(known, call[1:], m)
             if use is None:
                 given = {"m": m, "n": n, "k": k, "dtype": dtype, "trans_a": trans_a, "trans_b": trans_b}
-                use = self._first_use(known, layer_call, {**given, **fields}, wait)
+                use = self._first_use(known, call[1:], {**given, **fields}, wait)
             if len(known.uses) >= MOST_KEPT:
                 known.uses = {}
-            known.uses[m, layer_call] = use
+            known.uses[call] = use
         use.calls += 1
         if wait and not use.settled:
-            self._wait_for(known, use)
+            self._wait_for(self._known, use)
         return use.answer
 
     def close(self) -> None:
