@@ -1,5 +1,6 @@
 """The shipped fit's recipe, and models that have not seen the problem that they are asked about."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,20 @@ from tuner.cost_model.fitting import Timings, fit
 from tuner.cost_model.parameters import FIRST_GUESS, Parameters
 
 FOLDS = 5
-_A2_PULL, _ASCEND950_PULL = 1.0, 0.3
+_PULL = 1.0
+_PROBED_ON_A2 = {"least_row_cycles": 4.0}
+_PROBED_ON_950 = {
+    "memory_efficiency": 0.96,
+    "l2_read_rate": 2730.0,
+    "straddled_line_waste": 0.08,
+    **dict.fromkeys(("misaligned_row_cycles", "load_misalignment", "unbroken_misalignment"), 0.05),
+    "short_row_waste": 0.1,
+    "least_row_cycles": 1.0,
+    "api_launch_us": 2.2,
+    "mixed_launch_us": 1.5,
+    "api_mixed_launch_us": 1.5,
+}
+"""From `copy_probes.csv`: cold and repeated reads, an odd pitch, 128 B rows, and empty kernels."""
 
 
 def architectures(timings: Timings) -> Ints:
@@ -22,8 +36,15 @@ def architectures(timings: Timings) -> Ints:
 def fit_architectures(timings: Timings, used: Bools) -> dict[int, Parameters]:
     """Fit A2 from the middle of the bounds. Ascend 950 has few timings, so it starts from A2's fit."""
     arch = architectures(timings)
-    a2 = fit(timings.take(used & (arch == ARCH_A2)), FIRST_GUESS, _A2_PULL)
-    return {ARCH_A2: a2, ARCH_950: fit(timings.take(used & (arch == ARCH_950)), a2, _ASCEND950_PULL)}
+    a2 = fit(
+        timings.take(used & (arch == ARCH_A2)),
+        replace(FIRST_GUESS, **_PROBED_ON_A2),
+        _PULL,
+        held=_PROBED_ON_A2,
+    )
+    prior = replace(a2, **_PROBED_ON_950)
+    ascend950 = fit(timings.take(used & (arch == ARCH_950)), prior, _PULL, held=_PROBED_ON_950)
+    return {ARCH_A2: a2, ARCH_950: ascend950}
 
 
 def held_out_us(timings: Timings, folds: Ints) -> Floats:

@@ -92,5 +92,11 @@ def _described(row: Cells, kernel: str, *, stand_in: bool = True) -> Iterator[Sa
 def all_samples(shared: Path) -> list[Sample]:
     """Read all that the shipped model is fitted on."""
     tiled = [s for name in _TILED for s in read_samples(shared / "measurements" / f"{name}.csv")]
-    defaults = [s for s in default_samples(shared) if s.target.soc.name == "Ascend910B3"]
+    known = {(s.target, s.time_us) for s in tiled}
+    # A tiling that was worked out, and not recorded, counts less: closed code may have chosen another.
+    defaults = [
+        replace(s, weight=_STAND_IN_WEIGHT)
+        for s in default_samples(shared)
+        if s.target.soc.name == "Ascend910B3" and (s.target, s.time_us) not in known
+    ]
     return [*tiled, *defaults, *ascend950_samples(shared)]

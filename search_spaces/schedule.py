@@ -116,6 +116,8 @@ class Schedule:
     """The block of a task that one call of the Matmul API covers, over `flush_k`."""
     flush_k: Ints
     """The K that accumulates in L0C before a write-out, which adds to what is there."""
+    k_outermost: Ints
+    """1 where all tasks go through one `flush_k` before the next. A span may then cover several tasks."""
     unit_flag: Ints
     """1 where the hardware overlaps write-out with the cube even on one L0C buffer."""
     preload: Ints
@@ -228,7 +230,7 @@ _PING_PONG = {
     **dict.fromkeys(("window_m", "window_n", "split_k", "l0c_buffers", "unit_flag"), 1),
     **dict.fromkeys(("l1a_buffers", "l1b_buffers", "l0a_buffers", "l0b_buffers"), 2),
     **dict.fromkeys(("order", "split", "preload", "shuffle_k", "control", "finish"), 0),
-    **dict.fromkeys(("pad_a", "pad_b", "pad_c"), 0),
+    **dict.fromkeys(("pad_a", "pad_b", "pad_c", "k_outermost"), 0),
 }
 _INHERITED = (
     ("l1_m", "task_m"),

@@ -32,7 +32,8 @@ FACTS = np.dtype(
         ("a", _OPERAND),
         ("b", _OPERAND),
         *_floats("in_bytes", "out_bytes", "out_in_rows", "c0", "cold"),
-        *_floats("cube_rate", "mhz", "memory_rate", "l2_bytes", "vectors_per_core", "longest_stride"),
+        *_floats("cube_rate", "mhz", "memory_rate", "l2_bytes", "vectors_per_core", "chip_cores"),
+        *_floats("longest_stride", "writes_to_ub"),
     ]
 )
 
@@ -47,7 +48,14 @@ def facts_of(target: Target, p: Problem) -> NDArray[Any]:
     problem = p.m, p.n, p.k, p.batch, a, b, p.in_bytes, p.out_bytes, p.format_c == "nd", p.c0
     rates = soc.cube_rate(p), soc.mhz, soc.memory_gb_s * 1e3 / soc.mhz
     longest_stride = np.inf if soc.arch == ARCH_950 else _LONGEST_STRIDE
-    chip = *rates, soc.l2_bytes, soc.vector_cores / soc.cube_cores, longest_stride
+    chip = (
+        *rates,
+        soc.l2_bytes,
+        soc.vector_cores / soc.cube_cores,
+        soc.chip_cores,
+        longest_stride,
+        soc.arch == ARCH_950,
+    )
     return np.array([(*problem, target.l2 == "cold", *chip)], dtype=FACTS)
 
 
@@ -78,3 +86,8 @@ def grid_of(p: Facts, s: ScheduleRow) -> Grid:
     active_cores = float(s.cores) if s.split >= Split.STREAM else min(tasks, s.cores)
     rows, columns = float(min(s.task_m, p.m)), float(min(s.task_n, p.n))
     return Grid(tiles_m, tiles_n, rows, columns, k, np.ceil(k / s.flush_k), tasks, active_cores, cut)
+
+
+def reloads(s: ScheduleRow, side: float, task_side: int, span: int) -> float:
+    """Give how often a task loads one operand, where a load serves `span` of the task's other side."""
+    return float(task_side / span if s.k_outermost and span > task_side else np.ceil(side / span))

@@ -1,8 +1,8 @@
 """Fits the model's parameters to timings. The shipped fit and a user's calibration both come from here."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,8 @@ _MOST_ROWS = 30
 """No problem weighs more than this many rows."""
 _NOISE = 0.08
 """The log error at which the loss turns from squared to linear."""
-
-_LOW, _HIGH = np.log(list(BOUNDS.values())).T
+_RANKING_WEIGHT = 3.0
+"""How much more the errors between tilings of one problem count than the errors themselves."""
 
 
 @dataclass(frozen=True)
@@ -106,22 +106,27 @@ class Timings:
         }
 
 
-def fit(timings: Timings, prior: Parameters, pull: float) -> Parameters:
+def fit(timings: Timings, prior: Parameters, pull: float, held: Collection[str] = ()) -> Parameters:
     """Find the least robust log error, both as it is and centred on each problem, which ranks its tilings.
 
-    Moving a parameter from `prior` by a factor of e costs as much as `pull` rows that are 10% off.
+    Moving a parameter from `prior` by a factor of e costs as much as `pull` rows that are 10% off. Those
+    that are `held` do not move.
     """
     if not timings.samples:
         return prior
     group, weight = timings.group, timings.weights()
     totals = np.maximum(np.bincount(group, weight), 1e-9)
-    start = np.clip(np.log(astuple(prior)), _LOW + 1e-6, _HIGH - 1e-6)
+    free = [name for name in BOUNDS if name not in held]
+    low, high = np.log([BOUNDS[name] for name in free]).T
+    start = np.clip(np.log([getattr(prior, name) for name in free]), low + 1e-6, high - 1e-6)
 
     def residuals(logs: Floats) -> Floats:
-        error = np.log(timings.predict(Parameters(*np.exp(logs))) / timings.time_us)
+        trial = replace(prior, **dict(zip(free, np.exp(logs), strict=True)))
+        error = np.log(timings.predict(trial) / timings.time_us)
         errors = np.stack([error, error - (np.bincount(group, weight * error) / totals)[group]])
         softened = errors * np.sqrt(2 * weight / (1 + np.sqrt(1 + np.square(errors / _NOISE))))
+        softened[1] *= np.sqrt(_RANKING_WEIGHT)
         return np.concatenate([softened.ravel(), 0.1 * np.sqrt(pull) * (logs - start)])
 
-    found = least_squares(residuals, start, bounds=(_LOW, _HIGH), ftol=3e-4, max_nfev=40)
-    return Parameters(*(float(f"{value:.4g}") for value in np.exp(found.x)))
+    found = np.exp(least_squares(residuals, start, bounds=(low, high), ftol=3e-4, max_nfev=40).x)
+    return replace(prior, **{name: float(f"{value:.4g}") for name, value in zip(free, found, strict=True)})

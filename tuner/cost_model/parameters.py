@@ -21,9 +21,9 @@ def _between(low: float, high: float) -> Any:
 class Parameters:
     """Rates are bytes per cube cycle. "API" is AscendC's Matmul API, which CANN's operators use."""
 
-    launch_us: float = _between(1.5, 6)
-    api_launch_us: float = _between(1.5, 6)
-    triton_launch_us: float = _between(1.5, 6)
+    launch_us: float = _between(1.5, 5)
+    api_launch_us: float = _between(1.5, 5)
+    triton_launch_us: float = _between(1.5, 5)
     """Bounded from above: left free, a launch soaks up the gaps between timed calls."""
     mixed_launch_us: float = _between(1, 9)
     api_mixed_launch_us: float = _between(1, 9)
@@ -35,14 +35,14 @@ class Parameters:
     """One core's wait for memory, on top of a hit."""
     vector_rate: float = _between(10, 100)
     """One vector core's pass over global memory."""
-    widen_rate: float = _between(8, 128)
-    """The narrow weights that one vector core converts in a cycle."""
+    widen_rate: float = _between(16, 128)
+    """The narrow weights that one vector core converts in a cycle. No timing of the fit bears on it."""
     l2_read_rate: float = _between(1500, 5000)
     l2_write_rate: float = _between(400, 4000)
     """These two are shared by all cores."""
     memory_efficiency: float = _between(0.6, 1)
     pass_efficiency: float = _between(0.2, 1)
-    """The share of the nominal bandwidth that the cubes' loads reach, and that a padding pass does."""
+    """The share of the nominal bandwidth that the cubes' loads reach, and a pass over overlong rows."""
 
     usable_l2: float = _between(0.3, 1.3)
     """The share of the nominal L2 size at which half of the loads miss."""
@@ -50,24 +50,27 @@ class Parameters:
     """The waves' worth of bytes that are touched before the next wave comes back to a block."""
     drift: float = _between(0.005, 0.5)
     """The share of a wave's common loads that miss after all, where the wave outgrows L2."""
+    spill: float = _between(0.02, 2)
+    """The trips to memory of each write-out to a workspace, where the work in hand outgrows L2."""
     sharer_wait: float = _between(0.05, 1)
     """The share of a miss that the other cores which need the same block wait for too."""
 
     row_cycles: float = _between(0.3, 10)
     """For each row of an ND load."""
-    unbroken_row_share: float = _between(0.02, 1)
-    """What is left of that where whole rows follow one another in memory."""
+    least_row_cycles: float = _between(1, 6)
+    """No row that is only a part of the stored one loads faster, however short it is."""
     narrow_row_cycles: float = _between(4, 40)
-    """In its place, for whole rows of under 64 B."""
+    """For each whole row of under 64 B, in a copy of very many."""
     misaligned_row_cycles: float = _between(0.05, 10)
     load_misalignment: float = _between(0.05, 4)
-    """More for each row, and each byte, for each halving of a load's alignment below 256 B."""
+    unbroken_misalignment: float = _between(0.05, 6)
+    """More for each row, each byte, and each byte of whole rows, for a halving of alignment below 256 B."""
     straddled_line_waste: float = _between(0.05, 1.5)
-    short_row_waste: float = _between(0.03, 0.3)
+    short_row_waste: float = _between(0.05, 0.12)
     """What a miss pays of the rest of a row's 512 B lines: for a row that is not aligned, and one that is."""
     stride_conflict: float = _between(0.005, 0.5)
     memory_conflict: float = _between(0.005, 0.5)
-    """More for each hit, and each miss, for each doubling of a row stride's alignment above 8 KiB."""
+    """More for a hit, and for a miss in a kernel that outgrows L2, where 16 KiB divides the stride."""
     copy_cycles: float = _between(10, 600)
     miss_cycles: float = _between(10, 1000)
     """The latency of one load, and what a miss adds to it."""
@@ -83,6 +86,8 @@ class Parameters:
     """The share of its last write-out that a core waits for."""
 
     mmad_cycles: float = _between(3, 30)
+    l0_copy_cycles: float = _between(20, 120)
+    """The fixed cost of one step in the cube, and of its copies into L0."""
     l0_sync_cycles: float = _between(10, 400)
     """Lost in each step where a single L0A or L0B buffer makes the copy and the cube take turns."""
     unit_flag_steps: float = _between(1, 12)
@@ -91,7 +96,7 @@ class Parameters:
     """The share of a task's first load that the cube waits for without preloading."""
     reload_exposed: float = _between(0.1, 1.5)
     """The same for the streamed operand, each time that a single-buffered one is reloaded."""
-    reduce_cycles: float = _between(20, 1000)
+    reduce_cycles: float = _between(50, 1500)
     """The latency of adding one more slice of K."""
 
     api_step_cycles: float = _between(20, 300)

@@ -20,6 +20,8 @@ class Reuse(NamedTuple):
     sharers_b: float
     evicted: float
     """The share of all that the kernel touches for which L2 has no room."""
+    spilled: float
+    """The same for the work in hand between two write-outs of one tile."""
 
 
 def evicted(p: Facts, q: Parameters, touched_bytes: float) -> float:
@@ -60,9 +62,14 @@ def reuse_of(p: Facts, q: Parameters, s: ScheduleRow, g: Grid, workspace_bytes: 
     band = band_m * panel_a + band_n * panel_b + band_m * band_n * tile
 
     ever = evicted(p, q, footprint)
-    in_task = min(evicted(p, q, passes_at_once * ((wave_a + wave_c) / row_blocks + wave_b)), ever)
+    in_task = min(
+        evicted(p, q, q.wave_distance * passes_at_once * ((wave_a + wave_c) / row_blocks + wave_b)), ever
+    )
     in_waves = min(evicted(p, q, q.wave_distance * passes_at_once * (wave_a + wave_b + wave_c)), ever)
     in_bands = min(evicted(p, q, passes_at_once * band), ever)
+    if s.k_outermost:
+        slab = evicted(p, q, inputs / g.flushes + tiles * tile)
+        in_task, in_waves, in_bands = slab, min(in_waves, slab), min(in_bands, slab)
     # Cores drift apart over a long K, and then fetch again what they should have shared.
     drift = q.drift * in_waves
 
@@ -72,4 +79,4 @@ def reuse_of(p: Facts, q: Parameters, s: ScheduleRow, g: Grid, workspace_bytes: 
     fetches_b = max(p.cold * (s.pad_b == Padding.NONE), ever) + (g.tiles_m - visits_b) * drift
     fetches_b += (visits_b - 1 - bands_b) * in_waves + bands_b * in_bands
     fetches_b += visits_b * (row_blocks - 1) * in_task
-    return Reuse(fetches_a, fetches_b, sharers_a, sharers_b, ever)
+    return Reuse(fetches_a, fetches_b, sharers_a, sharers_b, ever, in_task)

@@ -9,10 +9,10 @@ import numpy as np
 
 from search_spaces.block_order import tail_pieces
 from search_spaces.core_load import BUSY, KINDS, LOAD_ROWS, PER_K, PER_TASK, add_up_cores
-from search_spaces.dtypes import FRACTAL_ROWS
+from search_spaces.dtypes import ACCUMULATOR_BYTES, FRACTAL_ROWS
 from search_spaces.schedule import Control, ScheduleRow, Split
 from search_spaces.table import Floats
-from tuner.cost_model.facts import Facts, Grid, grid_of
+from tuner.cost_model.facts import Facts, Grid, grid_of, reloads
 from tuner.cost_model.parameters import Parameters
 from tuner.cost_model.reuse import reuse_of
 from tuner.cost_model.transfers import Load, Store, load_of, passes_of, store_of
@@ -38,19 +38,23 @@ def time_us(p: Facts, q: Parameters, s: ScheduleRow, place_under_us: float, shee
     g = grid_of(p, s)
     passes = passes_of(p, s, g)
     r = reuse_of(p, q, s, g, passes.workspace_bytes)
-    loads_a, loads_b = g.tiles_n * np.ceil(g.columns / s.a_span_n), g.tiles_m * np.ceil(g.rows / s.b_span_m)
-    a = load_of(p, q, s, g, p.a, p.m, s.l1_m, s.l1_ka, s.pad_a, loads_a, r.fetches_a, r.sharers_a)
-    b = load_of(p, q, s, g, p.b, p.n, s.l1_n, s.l1_kb, s.pad_b, loads_b, r.fetches_b, r.sharers_b)
+    loads_a = g.tiles_n * reloads(s, g.columns, s.task_n, s.a_span_n)
+    loads_b = g.tiles_m * reloads(s, g.rows, s.task_m, s.b_span_m)
+    a = load_of(p, q, s, g, p.a, p.m, s.l1_m, s.l1_ka, s.pad_a, loads_a, r.fetches_a, r.sharers_a, r.evicted)
+    b = load_of(p, q, s, g, p.b, p.n, s.l1_n, s.l1_kb, s.pad_b, loads_b, r.fetches_b, r.sharers_b, r.evicted)
     _cost_tasks(p, q, s, g, a, b, store_of(p, q, s, g), sheet)
 
     vector_cores = s.cores * p.vectors_per_core
     vector_rate = vector_cores * q.vector_rate
-    written = r.evicted * p.out_bytes * p.batch * p.m * p.n
+    rewritten = (g.flushes * s.split_k - 1) * ACCUMULATOR_BYTES * r.spilled * q.spill
+    written = (r.evicted * p.out_bytes + rewritten) * p.batch * p.m * p.n
     memory = (a.memory_bytes + b.memory_bytes + written) / (p.memory_rate * q.memory_efficiency)
     widened = s.widen_b * loads_b * p.n * p.k * p.batch
     beside = passes.beside_bytes / vector_rate + widened / (vector_cores * q.widen_rate)
-    missed = max(r.evicted, p.cold / 2)
-    before = passes.before_bytes * max(1 / vector_rate, missed / (p.memory_rate * q.pass_efficiency))
+    # A padding pass reads and writes equally much, and only its reads are cold.
+    missed, overlong = max(r.evicted, p.cold / 2), max(p.a.stride, p.b.stride) > p.longest_stride
+    pass_rate = p.memory_rate * (q.pass_efficiency if overlong else q.memory_efficiency)
+    before = passes.before_bytes * max(1 / vector_rate, missed / pass_rate)
     after = passes.after_bytes / vector_rate + passes.slices_summed * q.reduce_cycles
     launch = p.mhz * (q.launch_us + s.mixed * q.mixed_launch_us)
     if s.control == Control.MATMUL_API:
@@ -114,8 +118,12 @@ def _cost_tasks(
         cube = padded_rows * padded_columns * padded_k / p.cube_rate + steps * q.mmad_cycles
         to_l0a = padded_rows * l0_across * padded_k * p.in_bytes / p.a.l0_rate
         to_l0b = padded_columns * l0_down * padded_k * p.in_bytes / p.b.l0_rate
+        to_l0 = to_l0a + to_l0b + steps * q.l0_copy_cycles
 
-        reloads_a, reloads_b = np.ceil(columns / s.a_span_n), np.ceil(rows / s.b_span_m)
+        reloads_a, reloads_b = (
+            reloads(s, columns, s.task_n, s.a_span_n),
+            reloads(s, rows, s.task_m, s.b_span_m),
+        )
         blocks_a, blocks_b = np.ceil(rows / s.l1_m) * reloads_a, np.ceil(columns / s.l1_n) * reloads_b
         load_a = rows * reloads_a * a.per_line + blocks_a * a.per_block
         load_b = columns * reloads_b * b.per_line + blocks_b * b.per_block
@@ -143,15 +151,16 @@ def _cost_tasks(
         streaming = max(load_a + load_b - serial - first * exposed, 0.0)
         if single_a or single_b:
             calls = np.ceil(rows / s.call_m) * np.ceil(columns / s.call_n) * g.flushes
-            serial += first * calls * q.reload_exposed
-        powers = _eighth_power(stalled) + _eighth_power(to_l0a + to_l0b) + _eighth_power(streaming)
-        powers += _eighth_power(write_out) + _eighth_power(scalar)
-        sheet[PER_TASK, kind], sheet[PER_K, kind] = first * exposed, (_eighth_root(powers) + serial) / g.k
-        for pipe, cycles in enumerate((cube, to_l0a + to_l0b, load_a + load_b, write_out, scalar)):
+            serial += first * calls * min(min(reloads_a, reloads_b), 1.0) * q.reload_exposed
+        powers = 0.0
+        for cycles in (stalled, to_l0, streaming, write_out, scalar):
+            powers += _eighth_power(cycles * cycles)
+        sheet[PER_TASK, kind] = first * exposed
+        sheet[PER_K, kind] = (np.sqrt(_eighth_root(powers)) + serial) / g.k
+        for pipe, cycles in enumerate((cube, to_l0, load_a + load_b, write_out, scalar)):
             sheet[FIRST_PIPE + pipe, kind] = cycles
         if kind == 0:  # A core's pipeline fills once and drains once.
-            fill = first * min(stalled / (load_a + load_b), 1.0) * (1 - exposed)
-            sheet[ENDS, 0] = fill + write_out / tiles * q.drain_exposed
+            sheet[ENDS, 0] = first * (1 - exposed) + write_out / tiles * q.drain_exposed
 
 
 def _slowest_at_best(p: Facts, s: ScheduleRow, g: Grid, sheet: Floats) -> float:

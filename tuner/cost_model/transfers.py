@@ -11,8 +11,9 @@ from tuner.cost_model.parameters import Parameters
 
 LINE_BYTES = 512
 _FAST_ALIGNMENT = 256
-_CONFLICT_FREE_STRIDE, _WORST_STRIDE = 8192, 65536
-_BURST_BYTES = 64
+_CONFLICT_FREE_STRIDE, _WORST_STRIDE = 8192, 131072
+_BURST_BYTES, _QUEUED_ROWS = 64, 512
+"""Whole rows under a burst were seen to crawl in copies of 2,048 rows, and not in those of 384."""
 _WORKSPACE_ROW_ALIGNMENT = 256
 # Measured on one core (Ascend/mskpp): the write-out's plateau, and a lone short load.
 _WRITE_OUT_RATE = 114
@@ -76,6 +77,7 @@ def load_of(
     loads: float,
     fetches: float,
     sharers: float,
+    evicted: float,
 ) -> Load:
     """Cost operand `x`, whose other side than K is `whole`. The cores load all of it `loads` times."""
     depth = float(min(l1_k, s.flush_k))
@@ -87,26 +89,31 @@ def load_of(
     row_bytes, broken = row * element, strided and row < x.stride
     pitch = int(np.ceil(x.stride * element)) if strided else LINE_BYTES
     alignment = _lowest_bit(LINE_BYTES | pitch | int(np.ceil(row_bytes)) * broken)
-    misalignment = _doublings(alignment, float(_FAST_ALIGNMENT))
     conflict = _doublings(float(_CONFLICT_FREE_STRIDE), _lowest_bit(_WORST_STRIDE | pitch))
     straddles = row_bytes > alignment
+    misalignment = _doublings(alignment, float(_FAST_ALIGNMENT)) * straddles
     # The rest of the lines that a row touches, over its own bytes.
     spare = (LINE_BYTES - min(alignment, row_bytes)) / row_bytes * broken
     waste = 1 + spare * (q.straddled_line_waste if straddles else q.short_row_waste)
-    waste *= 1 + q.memory_conflict * conflict
+    waste *= 1 + q.memory_conflict * np.sqrt(conflict) * evicted * g.active_cores / p.chip_cores
 
     # Cores that share a block wait for its one fetch, unless each starts at another K.
     waiting = 1 / min(sharers, copies) if s.shuffle_k else 1 / sharers + q.sharer_wait * (1 - 1 / sharers)
     missed = min(fetches * sharers / loads, 1.0) * waiting
-    hit = (1 + q.load_misalignment * misalignment * straddles) * (1 + q.stride_conflict * conflict)
     line_bytes = g.k * (x.loaded_bytes if s.widen_b else x.stored_bytes)
-    alone = line_bytes * (hit / q.hit_rate + missed * waste / q.miss_rate)
+    hits = line_bytes / q.hit_rate * (1 + q.stride_conflict * conflict)
+    hits *= 1 + (q.load_misalignment if broken else q.unbroken_misalignment) * misalignment
+    waits = line_bytes * missed * waste / q.miss_rate
 
     row_cycles = q.row_cycles + q.misaligned_row_cycles * misalignment
     if strided and not broken:
-        row_cycles = q.narrow_row_cycles if pitch < _BURST_BYTES else row_cycles * q.unbroken_row_share
+        copied = min(whole, l1_side) if x.along_k else min(depth, g.k)
+        row_cycles = q.narrow_row_cycles * max(1 - _QUEUED_ROWS / copied, 0.0) * (pitch < _BURST_BYTES)
     rows = (copies if x.along_k else g.k / min(l1_side, x.stride)) * in_rows
-    per_line = max(alone + rows * row_cycles, line_bytes * g.active_cores / q.l2_read_rate)
+    warm = max(hits + rows * row_cycles, rows * q.least_row_cycles * broken)
+    # A row along K goes on where the last copy stopped, so it is set up while memory is still being read.
+    alone = max(warm, hits + waits) if x.along_k else warm + waits
+    per_line = max(alone, line_bytes * g.active_cores / q.l2_read_rate)
     per_block = copies * (q.copy_cycles + missed * q.miss_cycles)
     if strided and x.stride > p.longest_stride:
         # The stride overflows its 16-bit field, so each row needs an instruction of its own.
@@ -117,6 +124,8 @@ def load_of(
 
 def store_of(p: Facts, q: Parameters, s: ScheduleRow, g: Grid) -> Store:
     """Cost the write-out: at the core's own rate or its share of L2's, and more for parts of lines."""
+    if s.finish == Finish.DEQUANTISE and p.writes_to_ub:
+        return Store(ACCUMULATOR_BYTES / _WRITE_OUT_RATE, 0.0)
     to_workspace = s.finish != Finish.NONE and s.split != Split.STREAM
     element = ACCUMULATOR_BYTES if to_workspace else int(p.out_bytes)
     # A workspace that the cubes fill tile by tile has rows of its own length, and padded.
@@ -149,6 +158,8 @@ def passes_of(p: Facts, s: ScheduleRow, g: Grid) -> Passes:
         after, workspace = wave, 2 * wave
     elif s.finish == Finish.CAST:
         after, workspace = wave * min(s.l1_m / g.rows, 1.0), accumulators
+    elif s.finish == Finish.DEQUANTISE and p.writes_to_ub:
+        accumulators, after = outputs * p.out_bytes, wave * p.out_bytes / ACCUMULATOR_BYTES
     elif s.finish == Finish.DEQUANTISE:
         after, workspace = tile * s.cores, 2 * wave
 

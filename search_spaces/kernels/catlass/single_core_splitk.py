@@ -37,7 +37,8 @@ def _l1_bytes_per_k(p: Problem, t: Table) -> Floats:
 def _most_l0_steps(p: Problem, soc: Soc, t: Table) -> Ints:
     """Give how many times `l0_k` fits in an L1 step."""
     fitting = np.minimum(soc.l1_bytes // _l1_bytes_per_k(p, t), LONGEST_OF_SIX_SIDES).astype(np.int64)
-    return np.minimum(fitting // t.l0_k, ceil_div(p.k, t.l0_k))
+    steps: Ints = np.minimum(fitting // t.l0_k, ceil_div(p.k, t.l0_k))
+    return steps
 
 
 def _vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
@@ -140,6 +141,7 @@ class SingleCoreSplitK(PadsToNz):
             a_span_n=t.l1_n * np.where(keeps_a, tiles_served, 1),
             b_span_m=t.l1_m * np.where(keeps_a, 1, tiles_served),
             flush_k=t.l1_k,
+            k_outermost=1,
             unit_flag=0,
             preload=1,
             pad_a=pad_a * Padding.NZ,

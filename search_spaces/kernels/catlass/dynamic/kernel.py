@@ -62,6 +62,13 @@ class Dynamic(CatlassKernel):
     def seeds(self, p: Problem, soc: Soc) -> Table:
         return candidates.seeds(p, soc)
 
+    def ordinary_tilings(self, p: Problem, soc: Soc) -> Table:
+        """Pad no bf16 operand, although the stock tiling may: for some shapes that gives wrong numbers."""
+        t = super().ordinary_tilings(p, soc)
+        if p.dtype != "bf16":
+            return t
+        return t.set(serial=Serial.COMMON, split_k=1, pad_a=0, pad_b=0, pad_c=0).distinct()
+
     def defaults(self, p: Problem, soc: Soc, given: Tiling) -> Tiling:
         """The L0 tile follows from the rest."""
         defaults = super().defaults(p, soc, given)

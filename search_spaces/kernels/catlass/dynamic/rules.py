@@ -45,10 +45,11 @@ RULES = (
         "a bf16 operand of over 1,024 short, unaligned rows is not padded, which would give wrong numbers",
         _padding_is_right,
     ),
-    Rule(
+    Rule.fits(
         "L1",
         "two L1 tiles of A and of B fit in L1 (one for serial 1)",
-        lambda p, soc, t: stages(t) * t.l1_k * (t.l1_m + t.l1_n) * p.in_bytes <= soc.l1_bytes,
+        lambda p, soc, t: stages(t) * t.l1_k * (t.l1_m + t.l1_n) * p.in_bytes,
+        lambda soc: soc.l1_bytes,
     ),
     Rule("L0", "l0_k is the most of l1_k that fits L0A and L0B; serial 11 may take less", _l0_depth),
     rules.L0C,
