@@ -10,6 +10,7 @@ import pytest
 from db import Database, answers, measurements
 from db.campaigns import in_state
 from db.usage import Usage
+from db.workers import Member, alive_ids, beat, heard_since
 from search_spaces import Problem
 from tests.support.fleet import HELD_AT, LOST_AFTER_S, SOC, Fleet, exit_code
 from tests.support.postgres import PASSWORD, Postgres, server_folder
@@ -18,6 +19,7 @@ from tuner import campaigns
 from tuner.campaigns import CampaignOptions
 from tuner.campaigns.attempt import MAX_ATTEMPTS
 from tuner.campaigns.dispatch import BATCH
+from tuner.campaigns.queues import ended_jobs
 from tuner.workloads import Entry, Workload
 
 BUDGET = 6
@@ -195,6 +197,25 @@ def test_cancel_stops_the_measuring_and_resume_repeats_none_of_it(db, fleet):
     assert_whole(db, fleet, sizes)
 
 
+@pytest.mark.parametrize("status", ["ERROR", "PENDING"])
+def test_a_job_that_nobody_runs_is_sent_again(db, fleet, status):
+    """DBOS leaves a job in these states when a statement of its own times out, or is refused."""
+    sizes = range(1340, 1344) if status == "ERROR" else range(1350, 1354)
+    for m in sizes[:3]:
+        fleet.order("hold", m)
+    campaign = start(db, sizes)
+    wait_for(lambda: all(map(fleet.held, sizes[:3])))
+    with db.write() as connection:
+        [waiting], holder = in_state(connection, "queued", campaign=campaign), alive_ids(connection)[0]
+        stuck = "UPDATE dbos.workflow_status SET status = %s, executor_id = %s WHERE workflow_uuid = %s"
+        assert connection.exec_driver_sql(stuck, (status, holder, waiting.job)).rowcount == 1
+    for m in sizes[:3]:
+        fleet.lift("hold", m)
+    assert finish(db, campaign).done == 4
+    assert f"job {waiting.job} ended with 1 of its problems open" in fleet.log()
+    assert_whole(db, fleet, sizes)
+
+
 def test_the_wall_time_ends_the_measuring_and_every_problem_still_gets_an_answer(db, fleet):
     sizes = range(1400, 1403)
     campaign = start(db, sizes, wall_time_s=1e-6)
@@ -272,6 +293,36 @@ def test_jobs_are_json_and_never_pickled(db, fleet):
         assert list(forms.scalars()) == ["portable_json"]
         results = connection.exec_driver_sql("SELECT output FROM dbos.operation_outputs")
         assert set(results.scalars()) <= {"true", "false"}
+
+
+def test_pruning_removes_ended_jobs_and_dead_workers_and_no_result(db, fleet, cli):
+    campaign = finish(db, start(db, [1660]))
+    with db.write() as connection:
+        beat(connection, Member("gone", "host", "npu", None, None, ""), 0)
+    ended = wait_for(lambda: ended_jobs(db, time.time()))
+    [removed] = cli.json("db", "prune", "--yes", "--db", fleet.url)
+    assert removed["jobs"] >= len(ended) and removed["workers"] >= 1
+    assert not set(ended) & set(ended_jobs(db, time.time()))
+    assert [worker.state for worker in campaigns.workers(db)] == ["idle"] * 3
+    assert campaigns.status(db, campaign.id) == campaign
+
+
+def test_a_worker_prunes_what_is_long_over(db, fleet):
+    finish(db, start(db, [1670]))
+    old = wait_for(lambda: ended_jobs(db, time.time()))[0]
+    with db.write() as connection:
+        beat(connection, Member("long-gone", "host", "npu", None, None, ""), 0)
+        connection.exec_driver_sql("UPDATE workers SET heartbeat_at = 1 WHERE id = 'long-gone'")
+        aged = "UPDATE dbos.workflow_status SET completed_at = 1 WHERE workflow_uuid = %s"
+        connection.exec_driver_sql(aged, (old,))
+    leaver = fleet.running()[0]
+    leaver.terminate()
+    leaver.join()
+    fleet.add()
+    wait_for(lambda: old not in ended_jobs(db, time.time()))
+    with db.read() as connection:
+        assert "long-gone" not in [row.id for row in heard_since(connection, 0)]
+    assert state_of(db, leaver) == "stopped"
 
 
 def test_a_problem_that_kills_every_worker_fails_alone(db, fleet):

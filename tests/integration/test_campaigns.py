@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -168,6 +169,68 @@ def test_demand_becomes_a_campaign_for_each_soc_kernel_and_policy(db):
         build_app(), ["campaign", "start", "--from-demand", "--soc=910b4", "--db", db.name]
     )
     assert done.stdout == "Campaign 3 is queued: 0 of 1 done on Ascend910B4.\n"
+
+
+def test_starting_from_the_demand_again_starts_only_what_is_new(any_db):
+    asked = Demand(SOC, "catlass", Problem(8, 256, 256), "cold", 500, 9.0)
+    with any_db.write() as connection:
+        demand.add(connection, [asked])
+    with ThreadPoolExecutor(4) as clicks:
+        assert list(clicks.map(campaigns.start_from_demand, [any_db] * 4)) == [[1]] * 4
+    with any_db.write() as connection:
+        demand.add(connection, [replace(asked, problem=Problem(9, 256, 256))])
+    assert campaigns.start_from_demand(any_db) == [1, 2]
+    assert campaigns.problem_keys(any_db, 2) == ["9x256x256"]
+
+    # What the model has answered is worth another campaign only once a device is there.
+    with any_db.write() as connection:
+        rows.change(connection, 1, runner="model")
+    end(any_db, 1, 1, "done")
+    assert campaigns.start_from_demand(any_db) == [1, 2]
+    with any_db.write() as connection:
+        workers.beat(connection, member("npu"), 600)
+    assert campaigns.start_from_demand(any_db) == [2, 3]
+
+
+def test_the_wall_time_does_not_cut_the_models_time_left(db):
+    campaign = campaigns.start(db, workload(2, 1), SOC, options=CampaignOptions("model", wall_time_s=1))
+    end(db, campaign, 1, "done")
+    with db.write() as connection:
+        rows.change(connection, campaign, runner="model", started_at=workers.now(connection) - 60)
+        workers.beat(connection, member("model"), 600)
+    assert campaigns.status(db, campaign).time_left_s >= 60
+
+
+def test_a_campaign_names_its_lost_workers_and_resume_frees_their_problems(any_db):
+    campaign = campaigns.start(any_db, workload(2, 1), SOC)
+    with any_db.write() as connection:
+        workers.beat(connection, replace(member("npu"), id="alive"), 600)
+    take(any_db, campaign, 1, "dead")
+    take(any_db, campaign, 2, "alive")
+    lost = campaigns.LostWorker("dead", "2x256x256 fp16 NN", taken_over=False)
+    assert campaigns.lost_workers(any_db, campaign) == [lost]
+    campaigns.resume(any_db, campaign)
+    assert [(row.position, row.job) for row in queued(any_db, campaign)] == [(1, None)]
+    take(any_db, campaign, 1, "alive")
+    assert campaigns.lost_workers(any_db, campaign) == [replace(lost, taken_over=True)]
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "serving"),
+    [
+        ({"asked_runner": "replay"}, "--replay FILE.csv", member("replay")),
+        ({"asked_runner": "replay", "recording_name": "t.csv"}, "--runner model", member("model")),
+        ({"asked_runner": "npu"}, "--runner npu", member("npu")),
+        ({"asked_runner": "a.b"}, "--kernel FILE.toml", replace(member("model"), kernels=("a.b",))),
+    ],
+)
+def test_the_offered_command_starts_a_worker_that_serves(db, settings, options, serving):
+    campaign = campaigns.start(db, workload(1), SOC, options=CampaignOptions(name="夜间\u3000调优"))
+    with db.write() as connection:
+        rows.change(connection, campaign, **settings)
+        workers.beat(connection, serving, 600)
+    status = campaigns.status(db, campaign)
+    assert (status.worker_command, status.workers) == (f"tilewright worker --soc {SOC.name} {options}", 1)
 
 
 def test_too_many_problems_or_none_are_refused_and_nothing_is_stored(db):

@@ -9,11 +9,12 @@ from multiprocessing import get_context
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import inspect
 
 import db as db_package
 from db import Answer, Database, DatabaseError, Measurement, Status, answers, measurements, migrations, usage
 from db.schema import metadata
-from search_spaces import Problem, Target, get_kernel, get_soc
+from search_spaces import InputError, Problem, Target, get_kernel, get_soc
 from tests.support.postgres import PASSWORD
 from tests.support.scripted_device import store_usage
 
@@ -90,6 +91,55 @@ def test_a_newer_database_is_refused_untouched(tmp_path):
         Database(path)
     assert path.read_bytes() == before
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("revision", ["ae1027a6acf", "0003", "9999"])
+def test_another_programs_database_is_refused_untouched(db_url, revision):
+    with closing(Database(db_url, migrate=False)) as other:
+        with other.write() as connection:
+            connection.exec_driver_sql("CREATE TABLE alembic_version (version_num TEXT)")
+            connection.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{revision}')")
+            connection.exec_driver_sql("CREATE TABLE customers (name TEXT)")
+        with pytest.raises(DatabaseError, match="belongs to another program"):
+            Database(db_url)
+        assert sorted(inspect(other.engine).get_table_names()) == ["alembic_version", "customers"]
+
+
+def test_an_old_sqlite_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(InputError, match=r"needs 3\.35 or later"):
+        Database(tmp_path / "new.db")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_sql_ascii_database_holds_any_text(postgres):
+    url = postgres.new_database("ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
+    text = {"host": "机房", "extra": {"备注": "µs"}}
+    timed = Measurement(TARGET.soc, TARGET.kernel, TARGET.problem, TARGET.stock(), None, 9.5, **text)
+    with Database(url) as database, database.write() as connection:
+        measurements.add(connection, [timed])
+        assert measurements.of_target(connection, TARGET) == [timed]
+
+
+def test_a_frozen_server_does_not_respond(postgres):
+    with Database(postgres.new_database()) as database:
+        assert database.responds(60)
+        with postgres.frozen():
+            assert not database.responds(0.2) and not database.responds(0.2)
+        assert database.responds(60)
+
+
+def test_a_session_that_began_read_only_is_not_kept(postgres):
+    with Database(postgres.new_database()) as database:
+        name = database.url.database
+        postgres.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+        database.reopen()
+        postgres.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
+        with pytest.raises(DatabaseError, match="read-only"), database.write() as connection:
+            answers.save(connection, [MEASURED])
+        with database.write() as connection:
+            answers.save(connection, [MEASURED])
+            assert answers.get(connection, TARGET) == MEASURED
 
 
 def test_rows_of_a_later_releases_kernel_are_passed_over(db):
