@@ -46,7 +46,8 @@ class Merge:
         else:
             new, where = insert.excluded, better(insert.excluded, table.c)
             values = {column.name: new[column.name] for column in table.c if not column.primary_key}
-            statement = insert.on_conflict_do_update(list(table.primary_key), set_=values, where=where)
+            key = list(table.primary_key)
+            statement = insert.on_conflict_do_update(index_elements=key, set_=values, where=where)
         return len(self.target.execute(statement.returning(*table.primary_key), rows).all())
 
 

@@ -95,7 +95,14 @@ def test_every_problem_is_done_once_whatever_befalls_the_fleet(server, tmp_path)
     url, rng, sizes = server.new_database(), random.Random(SEED), []
     with Database(url) as db, Fleet(tmp_path, url, wait_s=0.05) as fleet:
         faults = Faults(server, db, fleet, rng)
-        plan = [faults.kill, faults.pause, faults.read_only, faults.time_out, faults.freeze, faults.restart] * 2
+        plan = [
+            faults.kill,
+            faults.pause,
+            faults.read_only,
+            faults.time_out,
+            faults.freeze,
+            faults.restart,
+        ] * 2
         rng.shuffle(plan)
 
         def totals():

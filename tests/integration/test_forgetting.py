@@ -103,7 +103,13 @@ def test_a_fit_goes_and_comes_back_with_its_own_rows_only(any_db, load):
         load(any_db, row(64, time_us))
     with any_db.write() as connection:
         calibrations.save(connection, SOC.name, FORM - 1, {}, 2)
-    for action, number, left in ((forget, 3, 2), (forget, 1, 0), (forget, 2, 0), (restore, 1, 0), (restore, 2, 2)):
+    for action, number, left in (
+        (forget, 3, 2),
+        (forget, 1, 0),
+        (forget, 2, 0),
+        (restore, 1, 0),
+        (restore, 2, 2),
+    ):
         action(any_db, Selection([number]))
         assert fitted_rows() == left
 
@@ -125,10 +131,10 @@ def test_a_bank_can_be_forgotten(any_db, shared):
 def test_what_a_release_imported_can_be_forgotten(tmp_path):
     with open_database(shutil.copy(ROOT / "tests/fixtures/database_0005.db", tmp_path)) as db:
         with db.read() as connection:
-            assert [(each.id, each.path, each.rows) for each in imports.listed(connection)] == [(1, "", 3)]
+            assert [(each.id, each.path, each.rows) for each in imports.listed(connection)] == [(1, "", 2)]
         forget(db, Selection([1]))
         with db.read() as connection:
-            assert list(measurements.of_soc(connection, SOC)) == []
+            assert [each.status for each in measurements.of_soc(connection, SOC)] == ["wrong_result"]
 
 
 @pytest.mark.parametrize(
@@ -157,14 +163,16 @@ def test_the_command_asks_first_and_a_running_service_follows(cli, postgres, loa
         load(db, row(32, 9))
 
     def run(*line, typed=None):
-        return CliRunner().invoke(build_app(), ["db", *line, "--db", url], input=typed, catch_exceptions=False)
+        return CliRunner().invoke(
+            build_app(), ["db", *line, "--db", url], input=typed, catch_exceptions=False
+        )
 
     with cli.serve("--db", url) as client:
         question = {"soc": "910b3", "kernel": "catlass.basic", "m": 256, "n": 512, "k": 1024}
-        assert client.get("/v1/lookup", params=question).json()["time_us"] == 9
+        assert client.get("/v1/tiling", params=question).json()["time_us"] == 9
         assert "9.0 us measured -> 12.0 us measured" in run("forget", "--import", "2", typed="y\n").stderr
-        wait_for(lambda: client.get("/v1/lookup", params=question).json()["time_us"] == 12)
+        wait_for(lambda: client.get("/v1/tiling", params=question).json()["time_us"] == 12)
         listed = list(map(json.loads, run("imports", "--json").stdout.splitlines()))
         assert [(each["id"], each["rows"], each["forgotten"]) for each in listed] == [(1, 1, 0), (2, 1, 1)]
         assert json.loads(run("restore", "--yes", "--json").stdout)["restored"] == 1
-        wait_for(lambda: client.get("/v1/lookup", params=question).json()["time_us"] == 9)
+        wait_for(lambda: client.get("/v1/tiling", params=question).json()["time_us"] == 9)

@@ -6,11 +6,12 @@ import sys
 
 import pytest
 
-from db import Database, answers, imports, measurements
-from search_spaces import InputError, get_soc
+from db import Database, Measurement, answers, imports, measurements
+from search_spaces import InputError, Problem, get_soc
 from tests.support.processes import environment
 from tuner.formats.importing import import_files
-from tuner.formats.measurement_csv import read_measurements
+from tuner.formats.sheets import open_sheet
+from tuner.formats.slips import check_time
 
 SOC = get_soc("910b3")
 BASIC = "910b3,catlass.basic,4096,4096,4096"
@@ -28,7 +29,10 @@ def file(tmp_path):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("wrong_unit", "line 2, column time_us: 0.52 us is faster than Ascend910B3 .* milliseconds, write 520"),
+        (
+            "wrong_unit",
+            "line 2, column time_us: 0.52 us is faster than Ascend910B3 .* milliseconds, write 520",
+        ),
         ("unknown_columns", "line 2: .* 'tile_m', 'tile_n', 'tile_k'.* expected columns are l1_m, l1_n"),
         ("semicolon_thousands", "line 2, column time_us: '1.748' is ambiguous"),
     ],
@@ -41,9 +45,15 @@ def test_the_reference_slips_are_refused(db, shared, name, message):
 
 
 def test_no_real_timing_is_refused(shared):
-    files = [path for path in (shared / "measurements").glob("*.csv") if ",kernel," in path.read_text()]
-    files = [path for path in files if path.read_text().startswith("soc,kernel,")]
-    assert sum(len(read_measurements(path)) for path in files) > 1000
+    """Some are of kernels that Tilewright lacks, so the check gets each row's chip, problem and time."""
+    checked = 0
+    for path in (shared / "measurements").glob("*.csv"):
+        for row in open_sheet(path, lambda keys: "timeus" in keys, "times"):
+            if row["time_us"] and row.get("dtype"):
+                problem = Problem.parse({name: row.get(name) for name in ("m", "n", "k", "batch", "dtype")})
+                check_time(Measurement(get_soc(row["soc"]), None, problem, None, None, float(row["time_us"])))
+                checked += 1
+    assert checked > 1000
 
 
 @pytest.mark.parametrize(
@@ -51,7 +61,11 @@ def test_no_real_timing_is_refused(shared):
     [
         ("time_us", f"{BASIC},0.00052", "if this is seconds, write 520"),
         ("max_cores,time_us", f"{BASIC},4,520", "faster than Ascend910B3 can be"),
-        ("time_us,vendor_us", "910b3,cann.matmul,4096,4096,4096,520,0.6", "column vendor_us: 0.6 us is faster"),
+        (
+            "time_us,vendor_us",
+            "910b3,cann.matmul,4096,4096,4096,520,0.6",
+            "column vendor_us: 0.6 us is faster",
+        ),
         ("BLOCK_SIZE_M,time_us", f"{BASIC},64,520", "'BLOCK_SIZE_M'"),
         ("baseM,swizzle_offset,time_us", f"{BASIC},64,3,520", "'baseM'"),
         ("BM,time_us", f"{BASIC},64,520", "'BM'"),

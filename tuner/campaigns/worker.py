@@ -56,7 +56,7 @@ def serve(
             chips = [me.soc] if me.soc else SOCS
             queues.listen(queue_name(chip, pool) for chip in chips for pool in me.pools)
             on_ready(me)
-            runners = Runners(db, runner)
+            runners = Runners(db, runner, by_kernel)
             recovery = Recovery(db, me.id, queues, heartbeat, periods)
             code = _Worker(db, me, runners, queues, recovery, heartbeat, periods.heartbeat_s, leaving).run()
         for each in (runner, *by_kernel.values()):
