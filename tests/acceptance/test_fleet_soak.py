@@ -58,7 +58,7 @@ class Faults:
         self.server, self.db, self.fleet, self.rng = server, db, fleet, rng
 
     def victim(self):
-        """Spare a problem that is on its last try but one: after that it is taken for the cause, by design."""
+        """Spare a problem with one try left: after that it counts as the cause, by design."""
         with self.db.read() as connection:
             spared = [r.worker for r in in_state(connection, "running") if r.attempts >= MAX_ATTEMPTS - 1]
         return self.rng.choice([p for p in self.fleet.running() if f"-{p.pid}-" not in str(spared)])
