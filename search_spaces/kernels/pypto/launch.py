@@ -52,7 +52,9 @@ def _tensor(shape: list[int], dtype: str, layout: str = "nd") -> str:
 
 @cache
 def _template() -> "Template":
-    from jinja2 import StrictUndefined, Template
+    from jinja2 import Environment, StrictUndefined
 
     text = files(__package__).joinpath("launch.py.j2").read_text(encoding="utf-8")
-    return Template(text, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    return Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True).from_string(
+        text
+    )

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from search_spaces.dtypes import FLOATS
-from search_spaces.kernel import Evidence, Kernel, Knob
+from search_spaces.kernel import DeviceProgram, Evidence, Kernel, Knob
 from search_spaces.kernels.catlass import space
 from search_spaces.kernels.catlass.base import PLAIN_TYPES
 from search_spaces.kernels.catlass.padding import STRIDE_LIMIT
 from search_spaces.kernels.catlass.rules import alignment
+from search_spaces.kernels.pypto import launch
 from search_spaces.kernels.pypto.rules import MX_DEPTH_UNIT, RULES, can_split, l1_bytes
+from search_spaces.moves import few_depths, with_quick_form
 from search_spaces.problem import Problem
 from search_spaces.schedule import Finish, Schedule
 from search_spaces.soc import ARCH_950, ARCH_A2, Soc
@@ -26,8 +28,19 @@ def _depth_unit(p: Problem) -> int:
     return MX_DEPTH_UNIT if p.quant == "mx" else alignment(p)
 
 
+def _quick_depths(p: Problem, soc: Soc, t: Table) -> Table:
+    """Give a few depths for double buffers, and a few for single ones."""
+    t = Table.join([t, t])
+    buffers = np.repeat([2, 1], len(t) // 2)
+    l1_limit = (soc.l1_bytes / (buffers * (t.mL1 + t.nL1) * p.in_bytes)).astype(np.int64)
+    l0_limit = np.minimum(soc.l0a_bytes // t.mL0, soc.l0b_bytes // t.nL0) // int(2 * p.in_bytes)
+    tile, depth, l0_k = few_depths(p, np.full(len(t), p.k), l1_limit, l0_limit, _depth_unit(p))
+    return t.take(tile).set(kL0=l0_k, kAL1=depth, kBL1=depth)
+
+
+@with_quick_form(_quick_depths)
 def vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
-    """Every kL0, and every L1 depth that is a multiple of it. With a split, that is also the slice."""
+    """Try every kL0, and every L1 depth that is a multiple of it. With a split, that is also the slice."""
     unit = _depth_unit(p)
     fits = np.minimum(soc.l0a_bytes // t.mL0, soc.l0b_bytes // t.nL0) // int(p.in_bytes)
     t, place = t.spread(np.minimum(fits, round_up(p.k, unit)) // unit)
@@ -38,7 +51,7 @@ def vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
 
 
 def vary_operand_depth(p: Problem, soc: Soc, t: Table) -> Table:
-    """Either operand may load two or four times as deep as the other."""
+    """Let either operand load two or four times as deep as the other."""
     parts = [t.set(**{name: t.columns[name] * factor}) for name in ("kAL1", "kBL1") for factor in (2, 4)]
     deeper = Table.join(parts)
     useful = (np.maximum(deeper.kAL1, deeper.kBL1) < p.k + deeper.kL0) & (deeper.enable_split_k == 0)
@@ -77,7 +90,7 @@ class PyptoMatmul(Kernel):
         return None
 
     def stock(self, p: Problem, soc: Soc) -> Tiling:
-        """PyPTO has no default. This is the first that its performance guide recommends."""
+        """Give the first tiling that PyPTO's performance guide recommends, as it has no default."""
         return dict(zip(self.knob_names, (128, 128, 64, 256, 256, 256, 256, 0), strict=True))
 
     def defaults(self, p: Problem, soc: Soc, given: Tiling) -> Tiling:
@@ -99,7 +112,7 @@ class PyptoMatmul(Kernel):
         return Table.join([t, split.take(deepest >= few.kL0)])
 
     def schedule(self, p: Problem, soc: Soc, t: Table) -> Schedule:
-        """The compiler is taken to double a buffer wherever two fit."""
+        """Deal the tasks round-robin, and assume that the compiler doubles a buffer wherever two fit."""
         slice_k = np.minimum(t.kAL1, t.kBL1)
         splits = t.enable_split_k > 0
         l1_buffers = 1 + (2 * np.add(*l1_bytes(p, t)) <= soc.l1_bytes)
@@ -124,6 +137,12 @@ class PyptoMatmul(Kernel):
             pad_c=splits & (p.dtype == "int8"),
             mixed=1,
         )
+
+    def device_refusal(self, p: Problem, soc: Soc) -> str | None:
+        return launch.refusal(p)
+
+    def device_program(self, p: Problem, soc: Soc, tiling: Tiling) -> DeviceProgram:
+        return DeviceProgram(launch.source(p, self.native(p, soc, tiling)["text"]), {}, language="python")
 
     def describe(self, tiling: Tiling) -> str:
         return super().describe({name: value for name, value in tiling.items() if value != 1})

@@ -30,12 +30,16 @@ def _aligned(p: Problem, soc: Soc, t: Table) -> Bools:
     # The manual asks for 32 bytes along M too. The compiler does not, and PyPTO's int8 models use 16 rows.
     row_unit = alignment(p) if p.trans_a else FRACTAL_ROWS
     others = t.kL0 | t.kAL1 | t.kBL1 | t.nL0 | t.nL1
-    return np.logical_and((t.mL0 | t.mL1) % row_unit == 0, others % alignment(p) == 0)
+    aligned: Bools = ((t.mL0 | t.mL1) % row_unit == 0) & (others % alignment(p) == 0)
+    return aligned
 
 
 def _depths_nest(p: Problem, soc: Soc, t: Table) -> Bools:
     deeper = np.maximum(t.kAL1, t.kBL1)
-    return np.logical_or(deeper % np.minimum(t.kAL1, t.kBL1) == 0, deeper >= p.k)
+    shallower = np.minimum(t.kAL1, t.kBL1)
+    task_k = np.where(t.enable_split_k, shallower, p.k)
+    nested: Bools = (deeper % shallower == 0) | (deeper >= task_k)
+    return nested
 
 
 RULES = (
@@ -49,7 +53,9 @@ RULES = (
         "each L1 side is a multiple of its L0 side",
         lambda p, soc, t: t.mL1 % t.mL0 + t.nL1 % t.nL0 + t.kAL1 % t.kL0 + t.kBL1 % t.kL0 == 0,
     ),
-    Rule("DEPTHS", "the deeper of kAL1 and kBL1 is a multiple of the other, or covers K", _depths_nest),
+    Rule(
+        "DEPTHS", "the deeper of kAL1 and kBL1 is a multiple of the other, or covers a task's K", _depths_nest
+    ),
     Rule.fits(
         "L1",
         "the L1 tiles of A and B fit in L1",

@@ -131,7 +131,8 @@ class TritonMatmul(Kernel):
         t = Table(self.stock(p, soc)).cross(block_m=heights, block_n=_sides(p, p.n))
         deepest = floor_pow2(soc.l1_bytes / (STAGES * (t.block_m + t.block_n) * p.in_bytes))
         return t.set(
-            block_k=np.minimum(deepest, min(_sides(p, p.k)[-1], int(512 / p.in_bytes))),
+            # Each step costs a fixed wait, so a narrow block can win only at its deepest.
+            block_k=np.minimum(deepest, _sides(p, p.k)[-1]),
             cores=np.minimum(np.multiply(*_blocks(p, t)) * p.batch, soc.cube_cores),
         )
 
