@@ -5,11 +5,10 @@ from typing import Annotated
 import typer
 
 from search_spaces.wording import gain_text, knobs_text, problem_text, time_text
+from tilewright import asking
 from tilewright.cli.options import DEFAULT_DB, Db, Json, Shape, TargetFlags, grouped
 from tilewright.cli.output import emit, say
 from tilewright.cli.problem_options import ProblemFlags
-from tuner.answers import open_database
-from tuner.answers.resolve import lookup as find
 
 _SOURCES = {
     "measured": "measured",
@@ -19,6 +18,7 @@ _SOURCES = {
     "range": "predicted; the tiling serves a range of M",
     "fallback": "an ordinary legal tiling",
 }
+_UNTIMED_SOURCES = {"neighbour": "the tiling of a nearby shape", "range": "the tiling of a range of M"}
 
 
 def register(app: typer.Typer) -> None:
@@ -35,9 +35,14 @@ def lookup(
     as_json: Json = False,
 ) -> None:
     """Give the best known tiling for one problem."""
-    targets = target.targets(fields.problem(shape))
-    with open_database(db) as database:
-        answer = find(database, targets)
+    answer = asking.lookup(
+        fields.problem(shape),
+        soc=target.soc,
+        kernel=target.kernel,
+        l2=target.l2,
+        max_cores=target.max_cores,
+        db=db,
+    )
     form = answer.to_json(native=native)
     if as_json:
         emit(form)
@@ -45,9 +50,12 @@ def lookup(
     print(f"{problem_text(answer.target.problem)} on {form['soc']}, {form['l2']} L2: {form['kernel']}")
     say(knobs_text(answer.tiling))
     if form["time_us"] is None:
-        print("No time: this shape was not measured, and the kernel has no model.")
+        origin = _UNTIMED_SOURCES.get(answer.tier, _SOURCES["fallback"])
+        print(f"No time: this shape was not measured, and the kernel has no model. This is {origin}.")
     else:
         print(f"{time_text(answer.time_us)} us ({_SOURCES[answer.tier]})")
+    if answer.low_us and answer.high_us:
+        print(f"80% interval: {time_text(answer.low_us)} to {time_text(answer.high_us)} us")
     if answer.note:
         say(answer.note)
     if answer.stock_us is not None:
