@@ -90,4 +90,13 @@ def test_the_module_stands_alone_and_launches_only_what_won(db, tmp_path):
     assert "is said to be NZ" in ran.pop("false NZ flag")
     assert "tuned on Ascend910B3" in ran.pop("warning")
     launched = {name for name, path in ran.items() if path == "catlass"}
-    assert launched == {"flag", "view", "folded", "one row", "bias", "per token", "per channel"}
+    assert launched == {
+        "flag",
+        "view",
+        "folded",
+        "one row",
+        "bias",
+        "per token",
+        "per channel",
+        "bf16 scales",
+    }

@@ -13,10 +13,10 @@ from search_spaces import FieldError, InputError, get_soc
 from tests.support import npu
 from tests.support.npu import SOC, bank_tiling, is_running, recorded_pids, target
 from tests.support.processes import ROOT, wait_for
+from tilewright_client._npu.build import Compiler, SetupError
 from tuner.runners.npu import open_npu_runner
 from tuner.runners.npu.builds import built
 from tuner.runners.npu.device import Device, DeviceError
-from tuner.runners.npu.on_device.build import Compiler, SetupError
 from tuner.runners.npu.runner import VENDOR_TIME
 
 pytestmark = npu.needs_stand_ins
@@ -140,7 +140,7 @@ def test_a_hung_child_dies_with_its_parent_and_the_device_is_free_again(runner, 
         "list(open_npu_runner(npu.SOC, 0, None).measure(t, [t.stock() | {'cores': npu.HANGS}]))"
     )
     measure(runner, BASIC)
-    environment = os.environ | {"STAND_IN_RECORDS": str(tmp_path)}
+    environment = os.environ | npu.npu_environment(host) | {"STAND_IN_RECORDS": str(tmp_path)}
     with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, env=environment) as parent:
         try:
             pids = wait_for(lambda: recorded_pids(tmp_path / "hung.pids"))
@@ -221,7 +221,7 @@ def test_the_cache_is_keyed_on_source_flags_compiler_and_headers(host, tmp_path,
 def test_a_hung_compiler_holds_up_no_other_and_ends_with_the_batch(host, tmp_path, monkeypatch):
     monkeypatch.setenv("STAND_IN_RECORDS", str(tmp_path))
     hanging = BASIC.stock() | {"swizzle_offset": npu.COMPILER_HANGS}
-    batch = built(Compiler(2201), BASIC, [hanging, BASIC.stock()])
+    batch = built(lambda: Compiler(2201), BASIC, [hanging, BASIC.stock()])
     assert next(batch)[0] == BASIC.stock()
     [pid] = wait_for(lambda: recorded_pids(tmp_path / "compiler.pid"))
     batch.close()

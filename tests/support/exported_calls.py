@@ -27,6 +27,10 @@ calls = {
         quantised * token_scale.T,
     ),
     "per channel": (lambda: tuned.quant_matmul(qx, qw, scale, None), quantised),
+    "bf16 scales": (
+        lambda: tuned.quant_matmul(qx, nz, scale.bfloat16(), token_scale, format_b=True),
+        quantised * token_scale.T,
+    ),
     "slower winner": (lambda: tuned.matmul(x[:16], w.t()), product[:16]),
     "other layout": (lambda: tuned.matmul(x, w.t().contiguous()), product),
     "strided": (lambda: tuned.matmul(strided, w.t()), product),
@@ -46,9 +50,10 @@ calls = {
 
 def ran(call, expected):
     """The stand-in kernel, with a stock tile, takes 18 us of the stream's clock."""
+    call()  # A kernel's first use also runs torch_npu's, to check it.
     torch.npu.STREAM.clock_us, torch.npu.STREAM.warm = 0, 1
     got = call().double()
-    assert got.shape == expected.shape and torch.allclose(got, expected, rtol=0.01, atol=0.01)
+    assert got.shape == expected.shape and torch.allclose(got, expected, rtol=0.02, atol=0.01)
     return "catlass" if torch.npu.STREAM.clock_us == 18 else "torch_npu"
 
 
@@ -59,7 +64,7 @@ try:
 except ValueError as error:
     paths["false NZ flag"] = str(error)
 torch.npu.get_device_name = lambda: "Ascend910B1"
-tuned._is_tuned_chip.cache_clear()
+tuned._router.cache_clear()
 with warnings.catch_warnings(record=True) as caught:
     paths["other chip"] = ran(*calls["flag"])
 print(json.dumps(paths | {"warning": str(caught[0].message)}))

@@ -1,6 +1,6 @@
 """A host with a stand-in NPU, reached only through the variables that a real one sets.
 
-See `stand_in_npu/cann/kernel.cpp` for the faults, and for the times that its clock gives.
+See `stand_in_npu/cann/include/device.h` for the faults, and for the times that its clock gives.
 """
 
 import os
@@ -12,11 +12,12 @@ from pathlib import Path
 import pytest
 
 from search_spaces import KERNELS, Problem, Target, get_soc
-from tests.support.processes import ROOT
+from tests.support.processes import SOURCE_PATH
 
 STAND_INS = Path(__file__).with_name("stand_in_npu")
 SOC = get_soc("910b3")
 WRONG, SKIPS_LAST, OVERRUNS, CRASHES, HANGS, DEVICE_ERROR, SLOW, SPOILS_INPUT = range(1, 9)
+NOT_LAUNCHED, EVEN_ONLY = 9, 10
 """Values of `cores`."""
 COMPILE_ERROR, COMPILER_HANGS = 13, 14
 """Values of `swizzle_offset`."""
@@ -32,7 +33,7 @@ def npu_environment(folder, *, faults=True):
         "ASCEND_HOME_PATH": str(STAND_INS / "cann"),
         "CATLASS_HOME": str(STAND_INS / "catlass"),
         "PATH": f"{STAND_INS / 'cann/bin'}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": f"{STAND_INS / 'python'}{os.pathsep}{ROOT}",
+        "PYTHONPATH": f"{STAND_INS / 'python'}{os.pathsep}{SOURCE_PATH}",
         "OMP_NUM_THREADS": "1",
         **dict.fromkeys(("XDG_CACHE_HOME", "TMPDIR", "STAND_IN_RECORDS"), str(folder)),
         **({"STAND_IN_FAULTS": "1"} if faults else {}),

@@ -12,12 +12,13 @@ from pathlib import Path
 import httpx
 
 ROOT = Path(__file__).resolve().parents[2]
+SOURCE_PATH = f"{ROOT}{os.pathsep}{ROOT / 'clients/python'}"
 TOKEN = "token-for-tests"
 
 
 def environment(**extra):
     clean = {name: value for name, value in os.environ.items() if not name.startswith("TILEWRIGHT_")}
-    return clean | {"PYTHONPATH": str(ROOT)} | {name: str(value) for name, value in extra.items()}
+    return clean | {"PYTHONPATH": SOURCE_PATH} | {name: str(value) for name, value in extra.items()}
 
 
 def command(*args):

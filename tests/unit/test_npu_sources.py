@@ -7,15 +7,20 @@ import pytest
 
 from search_spaces import get_soc
 from tests.support.npu import target
+from tilewright_client import _npu
 from tuner.runners.npu import on_device
 from tuner.runners.npu.bank_trials import why_not_applied
+
+CHILDS_FILES = sorted(
+    file for package in (on_device, _npu) for file in Path(package.__file__).parent.glob("*.py")
+)
 
 
 def source(case, **changes):
     return case.kernel.device_program(case.problem, case.soc, case.stock() | changes).source
 
 
-@pytest.mark.parametrize("file", sorted(Path(on_device.__file__).parent.glob("*.py")), ids=lambda f: f.name)
+@pytest.mark.parametrize("file", CHILDS_FILES, ids=lambda f: f"{f.parent.name}/{f.name}")
 def test_the_childs_code_is_python_39_and_needs_only_torch(file):
     tree = ast.parse(file.read_text(encoding="utf-8"), feature_version=(3, 9))
     for node in ast.walk(tree):
@@ -27,6 +32,7 @@ def test_the_childs_code_is_python_39_and_needs_only_torch(file):
                 *sys.stdlib_module_names,
                 "torch",
                 "torch_npu",
+                "tilewright_client",
             }
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "zip":
             assert not node.keywords

@@ -32,6 +32,8 @@ def refusal(template: str, p: Problem) -> str | None:
         return "this kernel has no device path"
     if p.format_c == "nz":
         return "the device path has no NZ output"
+    if p.groups > 1 and (p.bias or p.trans_a):
+        return "the device path takes groups only with no bias, and with A not transposed"
     if p.dtype == "fp32" and "nz" in (p.format_a, p.format_b):
         return "torch_npu packs fp32 NZ in fractals of 16 columns, and CATLASS reads 8"
     return None
@@ -50,6 +52,7 @@ def program(kernel: "CatlassKernel", p: Problem, soc: Soc, tiling: Tiling, **val
         layout_b=_LAYOUTS[p.format_b][p.trans_b],
         bias=p.bias,
         batched=p.batch > 1,
+        scaled=p.quant != "none",
         pads=dict(zip("AB", needs_padding(p), strict=True)),
         padding_chunks=padding_chunks(p, tiling),
         # CATLASS's dispatch policies rule the unit flag out for int8.
@@ -60,4 +63,5 @@ def program(kernel: "CatlassKernel", p: Problem, soc: Soc, tiling: Tiling, **val
         swizzle=f"{kernel.swizzle_type}<{tiling['swizzle_offset']}, {tiling['swizzle_direction']}>",
         **{"variants": (), **values},
     )
-    return DeviceProgram(source + "\n", {"m": p.m, "n": p.n, "k": p.k, "batch": p.batch, **tiling})
+    sizes = {"m": p.m, "n": p.n, "k": p.k, "batch": p.batch, "groups": p.groups}
+    return DeviceProgram(source + "\n", sizes | tiling)

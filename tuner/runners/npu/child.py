@@ -12,9 +12,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tuner.runners.npu.on_device.build import kill_group
+import tilewright_client
+from tilewright_client._npu.build import kill_group
 
-_START = "import sys; sys.path.append(sys.argv[1]); from on_device.serve import main; main(int(sys.argv[2]))"
+_START = (
+    "import sys; sys.path.insert(0, sys.argv[1]); from on_device.serve import main; main(int(sys.argv[2]))"
+)
 _LAST_WORDS_BYTES = 1000
 _EXIT_WAIT_S = 10
 _POLL_S = 0.25
@@ -36,6 +39,12 @@ class ChildKilled(ChildError):
     """By SIGKILL from outside, as when the host runs out of memory."""
 
 
+def link_packages(folder: Path) -> None:
+    """Let another Python import the child's code from `folder`, and nothing else of this environment."""
+    for package in (Path(__file__).with_name("on_device"), Path(tilewright_client.__file__).parent):
+        (folder / package.name).symlink_to(package.resolve())
+
+
 class Child:
     """Starting one does not wait for it, so several can import torch at once."""
 
@@ -43,12 +52,13 @@ class Child:
         with contextlib.ExitStack() as stack:
             # CANN leaves dumps and caches in the working directory.
             folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            link_packages(Path(folder))
             self._log = stack.enter_context(Path(folder, "log").open("a+b"))
             read_fd, write_fd = os.pipe()
             self._replies = stack.enter_context(os.fdopen(read_fd))
             with os.fdopen(write_fd, "w"):
                 self._process = subprocess.Popen(
-                    [python, "-c", _START, Path(__file__).parent, str(write_fd)],
+                    [python, "-c", _START, folder, str(write_fd)],
                     bufsize=0,
                     stdin=subprocess.PIPE,
                     stdout=self._log,
@@ -75,7 +85,7 @@ class Child:
             raise
 
     def log(self) -> str:
-        """What it printed during the last request."""
+        """Give what it printed during the last request."""
         self._log.seek(0)
         return self._log.read().decode(errors="replace")
 
@@ -100,7 +110,7 @@ class Child:
         return reply["result"]
 
     def _next_line(self, timeout_s: float) -> str:
-        """Empty if it died. The pipe alone may not tell: a process that CANN forked can hold it open."""
+        """Give "" if it died. The pipe alone may not tell: a process that CANN forked can hold it open."""
         deadline = time.monotonic() + timeout_s
         with selectors.DefaultSelector() as selector:
             selector.register(self._replies, selectors.EVENT_READ)

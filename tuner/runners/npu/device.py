@@ -1,16 +1,15 @@
 """One NPU: its lock, and the children that run on it."""
 
-import fcntl
 import os
 import shutil
 import sys
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 from search_spaces import SOCS, FieldError, InputError, Soc, get_soc
+from tuner.runners.device_lock import device_lock, npu_name
 from tuner.runners.npu.child import Child, ChildError
 
 START_TIMEOUT_S = 600.0
@@ -30,9 +29,11 @@ class Chip:
     memory_bytes: int
     cann: str
     torch_npu: str
+    packages: Mapping[str, str]
+    """The versions of other installed parts of a toolchain, such as PyPTO."""
 
     def soc(self, wanted: Soc | None = None) -> Soc:
-        """With the cores that the device offers. It has to be the `wanted` one, if any."""
+        """Give the SoC with the cores that the device offers. It has to be the `wanted` one, if any."""
         soc = (wanted or get_soc(self.name)).limited(self.cube_cores or None)
         if reason := self.mismatch(soc):
             raise FieldError("soc", reason)
@@ -52,12 +53,14 @@ class Device:
         found = shutil.which(python or sys.executable)
         if found is None:
             raise FieldError("python", f"{python} is not a program")
+        if os.environ.get("TILEWRIGHT_TIMING", "") not in ("", "events"):
+            raise InputError("TILEWRIGHT_TIMING must be `events`, or not set")
         # Not resolved: a virtual environment's python is a link to one outside it.
         self.python = Path(found).absolute()
         self.index = index
 
     def spawn(self, bank: Path, extra: Mapping[str, str] | None = None) -> Child:
-        """CANN reads only `bank` and its built-in rows, so an empty folder gives its stock behaviour."""
+        """Start a child whose CANN reads only `bank` and its built-in rows. An empty one gives stock."""
         # With the task queue on, a second thread launches, and its errors surface on later requests.
         settings = {"TUNE_BANK_PATH": str(bank.absolute()), "TASK_QUEUE_ENABLE": "0"}
         # A blocking launch would put the host's time between the events.
@@ -70,23 +73,6 @@ class Device:
         except ChildError as error:
             raise DeviceError(f"{self.python} cannot use NPU {self.index}: {error.line}") from None
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Waits until no other process of this host measures on the device. Dying frees it."""
-        visible = os.environ.get("ASCEND_RT_VISIBLE_DEVICES", "").split(",")
-        named = self.index < len(visible) and visible[self.index].strip().isdecimal()
-        # A folder, because Linux lets every user open one that another has made in /tmp.
-        path = Path(
-            tempfile.gettempdir(), f"tilewright-npu-{int(visible[self.index]) if named else self.index}"
-        )
-        try:
-            path.mkdir()
-            path.chmod(0o755)
-        except FileExistsError:
-            pass
-        handle = os.open(path, os.O_RDONLY)
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(handle)
+    def locked(self) -> AbstractContextManager[None]:
+        """Wait until no other process of this host measures on the device."""
+        return device_lock(npu_name(self.index))

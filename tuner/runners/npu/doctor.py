@@ -11,12 +11,15 @@ from tempfile import TemporaryDirectory
 from db import Status
 from search_spaces import KERNELS, InputError, Problem, Soc, Target
 from search_spaces.soc import ARCH_A2
+from tilewright_client._npu.build import Compiler, SetupError, cann_home, catlass_headers, catlass_release
 from tuner.runners.npu import npu_present
 from tuner.runners.npu.builds import built
 from tuner.runners.npu.device import Device
-from tuner.runners.npu.on_device.build import Compiler, SetupError, cann_home
 from tuner.runners.npu.session import TIMEOUT_S, VENDOR, Launch, Result, Session
 
+LEAST_CATLASS = (1, 6, 0)
+"""The first release that has every header that the device templates include."""
+_LEAST_CATLASS_TEXT = ".".join(map(str, LEAST_CATLASS))
 _PROBE = Problem(200, 300, 264, trans_b=True)
 """Its rows are unaligned, so on A2 the vector cores pad them and the sync address is put to use."""
 _FAULTS = (InputError, SetupError, OSError, subprocess.SubprocessError)
@@ -27,7 +30,8 @@ _FIXES = {
     "and --device with an NPU that `npu-smi info` lists.",
     "SoC": "Pass this chip's name to --soc. `tilewright socs` lists those that are known.",
     "operator": "Install CANN's operator package (kernels, or ops) for this chip, of the toolkit's version.",
-    "CATLASS": "Set CATLASS_HOME to a checkout of CATLASS. Tuning with `--kernel cann` works without it.",
+    "CATLASS": f"Set CATLASS_HOME to a checkout of CATLASS {_LEAST_CATLASS_TEXT} or later. "
+    "Tuning with `--kernel cann` works without it.",
     "kernel": "Use a CATLASS that supports this CANN (8.5 or later; 9.0 for Ascend 950), "
     "and check that its example 00 builds and runs.",
 }
@@ -53,7 +57,7 @@ class Host:
 def examine(
     index: int, python: Path | None, wanted: Soc | None, last_steps: Callable[[Host], Iterator[Step]]
 ) -> Iterator[Step]:
-    """The steps that every use of a device needs, and then `last_steps`."""
+    """Take the steps that every use of a device needs, and then `last_steps`."""
     with ExitStack() as stack:
         name = "driver"
         try:
@@ -86,9 +90,11 @@ def catlass_steps(host: Host) -> Iterator[Step]:
         if reason := kernel.refusal(_PROBE, host.soc):
             raise SetupError(f"CATLASS {reason}")
         compiler = Compiler(host.soc.arch)
-        yield Step(name, True, f"headers {compiler.versions[1]}, compiled by {compiler.command[0]}")
+        if catlass_release(catlass_headers()) < LEAST_CATLASS:
+            raise SetupError(f"this CATLASS ({compiler.catlass}) is older than {_LEAST_CATLASS_TEXT}")
+        yield Step(name, True, f"{compiler.catlass}, compiled by {compiler.command[0]}")
         name = "kernel"
-        [(_, outcome)] = built(compiler, target, [target.stock() or {}])
+        [(_, outcome)] = built(lambda: compiler, target, [target.stock() or {}])
         result = host.stock.trial(target, outcome) if isinstance(outcome, Launch) else outcome
         yield Step(name, True, _verified(kernel.name, result))
     except _FAULTS as error:
@@ -111,4 +117,4 @@ def _driver() -> str:
 def _verified(what: str, result: Result) -> str:
     if result.status != Status.OK:
         raise SetupError(f"{what}: {result.status}: {result.detail}")
-    return f"{what} gives the right {_PROBE.shape} product, in {result.time_us:.1f} us"
+    return f"{what} gives the right {_PROBE.shape} product, in {result.time_us:.1f} us by {result.method}"

@@ -4,9 +4,11 @@ import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from db import Status
 from search_spaces import Problem, Target
+from tuner.answers.evidence import BEST_METHOD
 from tuner.runners.npu.child import ChildError, ChildHung, ChildKilled
 from tuner.runners.npu.device import START_TIMEOUT_S, Chip, Device, DeviceError
 
@@ -14,6 +16,9 @@ TIMEOUT_S = 60.0
 _SLOWEST = 2000
 """A request may also take this many times the chip's least time, which leaves room for a poor tiling."""
 _COMPARED_PER_S = 1e7
+_PROFILE_TIMEOUT_S = 300.0
+"""CANN's own tools have to parse a profile before it can be read."""
+_HOST_ERRORS = ("LaunchError", "TimingError")
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Result:
     status: Status
     samples_us: tuple[float, ...] = ()
     detail: str = ""
+    method: str = ""
 
     @property
     def time_us(self) -> float | None:
@@ -29,24 +35,32 @@ class Result:
 
 @dataclass(frozen=True)
 class Launch:
-    """A compiled kernel and its numbers. With no library it is torch_npu's own operator."""
+    """A compiled kernel and its numbers, or a Python script. With neither it is torch_npu's own operator."""
 
     library: str | None = None
     numbers: Mapping[str, int] = field(default_factory=dict)
+    script: str | None = None
+    skewed: bool = False
+    """Whether a few groups get most of the rows."""
 
 
 VENDOR = Launch()
+
+
+def problem_fields(p: Problem) -> dict[str, Any]:
+    """Give what the child's `Case` is made from."""
+    return p.to_fields() | {"bias_dtype": p.bias_dtype, "loaded_groups": p.loaded_groups}
 
 
 class Session:
     def __init__(self, device: Device, bank: Path, environment: Mapping[str, str] | None = None) -> None:
         self._device, self._bank, self._environment = device, bank, environment
         self._chip: Chip | None = None
-        self._prepared: Problem | None = None
+        self._prepared: dict[str, Any] | None = None
         self._start()
 
     def chip(self) -> Chip:
-        """Waits until a child is ready."""
+        """Wait until a child is ready, and give its chip."""
         if self._child.closed:
             self._start()
         self._chip = self._chip or self._device.open(self._child)
@@ -66,13 +80,28 @@ class Session:
             if checked.status != Status.OK:
                 return checked
             try:
-                samples = self._child.ask("time", self._patience_s(target), l2=target.l2, best_us=best_us)
+                method = self._child.ask("method", START_TIMEOUT_S)
+                patience_s = self._patience_s(target) + _PROFILE_TIMEOUT_S * (method == BEST_METHOD)
+                samples = self._child.ask("time", patience_s, l2=target.l2, best_us=best_us)
             except ChildError as error:
                 return _failure(error)
-        return Result(Status.OK, tuple(samples))
+        return Result(Status.OK, tuple(samples), method=method)
+
+    def method(self) -> str:
+        """Find out how the child times."""
+        self.chip()
+        with self._device.locked():
+            return str(self._ask_of_host("cannot time anything", "method"))
+
+    def conversion_us(self, target: Target) -> float:
+        """Time what a call from PyTorch does to its bias, scales and group list before a launch."""
+        self.chip()
+        with self._device.locked():
+            self._prepare(target)
+            return float(self._ask_of_host("cannot convert the operands", "time_conversions", l2=target.l2))
 
     def log(self) -> str:
-        """CANN's log of the last check, if the child lived through it."""
+        """Give CANN's log of the last check, if the child lived through it."""
         return "" if self._child.closed else self._child.log()
 
     def close(self) -> None:
@@ -89,26 +118,30 @@ class Session:
 
     def _prepare(self, target: Target) -> None:
         p = target.problem
-        fields = p.to_fields() | {"bias_dtype": p.bias_dtype}
+        fields = problem_fields(p)
+        if fields == self._prepared:
+            return
         try:
             self._child.ask("prepare", START_TIMEOUT_S + self._patience_s(target), problem=fields)
         except ChildError as error:
             raise DeviceError(f"the NPU cannot hold the operands of {p.key}: {error.line}") from None
-        self._prepared = p
+        self._prepared = fields
 
-    def _load(self, library: str) -> None:
+    def _ask_of_host(self, complaint: str, request: str, **arguments: object) -> Any:
+        """Make a request that no candidate can be blamed for."""
         try:
-            self._child.ask("load", START_TIMEOUT_S, library=library)
+            return self._child.ask(request, START_TIMEOUT_S, **arguments)
         except ChildError as error:
-            raise DeviceError(f"{self._device.python} cannot load a compiled kernel: {error.line}") from None
+            raise DeviceError(f"{self._device.python} {complaint}: {error.line}") from None
 
     def _check(self, target: Target, launch: Launch) -> Result:
-        if self._prepared != target.problem:
-            self._prepare(target)
+        self._prepare(target)
         if launch.library is not None:
-            self._load(launch.library)
+            self._ask_of_host("cannot load a compiled kernel", "load", library=launch.library)
+        # A script compiles in its first launch.
+        patience_s = self._patience_s(target) + START_TIMEOUT_S * (launch.script is not None)
         try:
-            fault = self._child.ask("check", self._patience_s(target), **vars(launch))
+            fault = self._child.ask("check", patience_s, **vars(launch))
         except ChildError as error:
             return _failure(error)
         if fault is None:
@@ -119,6 +152,11 @@ class Session:
 
 
 def _failure(error: ChildError) -> Result:
+    """Give the candidate's result, or raise `DeviceError` where the host is to blame."""
     if isinstance(error, ChildKilled):
         raise DeviceError(f"the host may be out of memory: {error.line}")
+    if str(error).startswith(_HOST_ERRORS):
+        raise DeviceError(f"this host is at fault, so nothing was recorded: {error.line}")
+    if str(error).startswith("ScriptCompileError"):
+        return Result(Status.COMPILE_ERROR, detail=str(error))
     return Result(Status.TIMEOUT if isinstance(error, ChildHung) else Status.CRASH, detail=str(error))

@@ -1,7 +1,9 @@
-"""Two fifths of `import torch` go on graph tracing, which no stand-in uses, and the tests start many."""
+"""Two fifths of `import torch` go on graph tracing, which few tests use, and the tests start many."""
 
+import os
 import sys
 from types import ModuleType
 
-for name in ("torch._meta_registrations", "torch.export"):
-    sys.modules[name] = ModuleType(name)
+if not os.environ.get("STAND_IN_TRACING"):
+    for name in ("torch._meta_registrations", "torch.export"):
+        sys.modules[name] = ModuleType(name)

@@ -10,8 +10,11 @@ from pathlib import Path
 
 from . import npu
 
-STOCK_US = 20
 WRONG, DEVICE_ERROR, SLOW = 1, 6, 7
+
+
+def stock_us():
+    return float(os.environ.get("STAND_IN_STOCK_US", "20"))
 
 
 @functools.cache
@@ -48,6 +51,5 @@ def run(op, a, b):
     fault = row and os.environ.get("STAND_IN_FAULTS") and row.get("usedCoreNum")
     if fault == DEVICE_ERROR:
         npu.STREAM.error = 507015
-    npu.STREAM.clock_us += (1000 if fault == SLOW else 12 if row else STOCK_US) + 5 * (not npu.STREAM.warm)
-    npu.STREAM.warm = 1
+    npu.run_task(1000 if fault == SLOW else 12 if row else stock_us())
     return int(fault == WRONG)

@@ -1,1 +1,1 @@
-// Marks this folder as a CATLASS checkout. The stand-in compiler reads no header.
+// Marks this folder as a CATLASS checkout. The stand-in compiler reads the declarations in ../../../cann/include.

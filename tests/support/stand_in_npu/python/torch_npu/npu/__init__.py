@@ -3,17 +3,41 @@
 import contextlib
 import ctypes
 import os
+import sys
 from types import SimpleNamespace
 
 import torch
 
+_Task = ctypes.CFUNCTYPE(None, ctypes.c_double)
+L2_BYTES = 4096
+SWEEP_US, EVENT_US, COLD_US = 300, 1.5, 5
+SWEEPS_TO_FULL_CLOCK = 100
+chip = SimpleNamespace(tasks=None, idle_sweeps=0, capturing=False)
+"""`tasks` is a list while the profiler runs. The clock is halved until `idle_sweeps` more have run."""
+
 
 class Stream(ctypes.Structure):
-    _fields_ = [("clock_us", ctypes.c_double), ("warm", ctypes.c_int), ("error", ctypes.c_int)]
+    _fields_ = [
+        ("run_task", _Task),
+        ("clock_us", ctypes.c_double),
+        ("warm", ctypes.c_int),
+        ("error", ctypes.c_int),
+    ]
 
 
-STREAM = Stream()
-L2_BYTES = 4096
+def _spend(duration_us):
+    if chip.tasks is not None:
+        chip.tasks.append((STREAM.clock_us, duration_us))
+    STREAM.clock_us += duration_us
+
+
+@_Task
+def run_task(duration_us):
+    _spend((duration_us + COLD_US * (not STREAM.warm)) * (2 if chip.idle_sweeps else 1))
+    STREAM.warm = 1
+
+
+STREAM = Stream(run_task)
 config = SimpleNamespace(allow_internal_format=False)
 matmul = SimpleNamespace(allow_hf32=False)
 
@@ -23,6 +47,7 @@ class Event:
         assert enable_timing
 
     def record(self):
+        STREAM.clock_us += EVENT_US
         self.at_us = STREAM.clock_us
 
     def elapsed_time(self, end):
@@ -30,12 +55,21 @@ class Event:
 
 
 def synchronize():
+    assert not chip.capturing
     if STREAM.error:
         raise RuntimeError(f"ACL stream synchronize failed, error code:{STREAM.error}")
 
 
 def device_count():
-    return 2
+    return int(os.environ.get("STAND_IN_DEVICES", "2"))
+
+
+def current_device():
+    return 0
+
+
+def is_current_stream_capturing():
+    return chip.capturing
 
 
 def set_device(index):
@@ -64,5 +98,18 @@ def get_device_properties(index):
 
 def evicting_sum(tensor, real_sum=torch.sum):
     STREAM.warm &= tensor.nbytes < L2_BYTES
-    STREAM.clock_us += 300
+    chip.idle_sweeps = max(chip.idle_sweeps - 1, 0)
+    _spend(SWEEP_US)
     return real_sum(tensor)
+
+
+def timed(method):
+    """Makes a tensor's method a task of 2 us where it converts something for a kernel."""
+
+    def run(tensor, *args, **kwargs):
+        result = method(tensor, *args, **kwargs)
+        if result is not tensor and sys._getframe(1).f_code.co_name == "kernel_operands":
+            _spend(2)
+        return result
+
+    return run
