@@ -72,6 +72,10 @@ def kernel_tuner_share(space: Space, strategy: str, seeds: int) -> float:
     }
     about = {"device_name": "recorded", "kernel_name": "gemm", "problem_size": 1, "objective": "time"}
     content = json.dumps(about | {"tune_params_keys": names, "tune_params": values, "cache": recorded})
+
+    def is_recorded(tiling: dict[str, int]) -> bool:
+        return tuple(tiling[name] for name in names) in rows
+
     shares = []
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         for seed in range(seeds):
@@ -81,7 +85,7 @@ def kernel_tuner_share(space: Space, strategy: str, seeds: int) -> float:
             np.random.seed(seed)
             results, _ = tune_kernel(
                 *("gemm", "void gemm() {}", 1, [], values),
-                restrictions=lambda tiling: tuple(tiling[name] for name in names) in rows,
+                restrictions=is_recorded,
                 strategy=strategy,
                 strategy_options={"max_fevals": THEIR_TRIALS},
                 **{"cache": str(cache), "simulation_mode": True, "lang": "C", "quiet": True},

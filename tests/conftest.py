@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from db import Database
 from tests.support.postgres import Postgres, server_folder
 from tests.support.processes import ROOT, Cli
+from tests.support.user_kernels import Lab, forget_kernels
 
 settings.register_profile(
     "seeded",
@@ -76,3 +77,13 @@ def db_url(request, tmp_path):
 def any_db(db_url):
     with Database(db_url) as database:
         yield database
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    """A folder for a user's kernel, with a cache and device locks of its own."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    yield Lab(tmp_path)
+    forget_kernels()

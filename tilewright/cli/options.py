@@ -56,7 +56,7 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**values: Any) -> None:
-        if TargetFlags in groups.values() and values["kernel"] is not None:
+        if any(issubclass(group, TargetFlags) for group in groups.values()) and values["kernel"] is not None:
             values["kernel"] = use_kernel(values["kernel"], values.get("db"))
         built = {
             name: group(**{item.name: values.pop(item.name) for item in fields(group)})

@@ -69,7 +69,7 @@ def gather(db: Database, model: CostModel, runner: Runner, prediction: Answer) -
     own = [tiling for tiling, each in zip(neighbours, near, strict=True) if each.target.problem == p]
     banked, stock = bank_tilings(db, target), kernel.estimated_stock(p, soc).tiling
     # The two differ where the model's best has failed, which may have been its host's fault.
-    favourites = [predicted_answer(model, target).tiling, prediction.tiling]
+    favourites = [predicted_answer(model, target).tiling if measured else None, prediction.tiling]
 
     knobs = set(kernel.knob_names)
     table = offered = runner.offered(target)

@@ -126,6 +126,10 @@ class NarrowedKernel(AlikeKernel):
             return super().native_list(p, soc, tilings)
         return self.like.native_list(p, soc, tilings)
 
+    def __getattr__(self, name: str) -> Any:
+        """Give a header's template what only the built-in kernel has, such as its swizzle's type."""
+        return getattr(self.definition.like, name)
+
     def header_template(self) -> str | None:
         return None if self._added else self.like.header_template()
 
@@ -144,21 +148,28 @@ class NarrowedKernel(AlikeKernel):
         like, rules = self.like, self.definition.rules
         narrowed = {name: each for name, each in self.definition.values.items() if name not in self._added}
         seeds = like.keep_legal(p, soc, like.seeds(p, soc))
-        tables = [seeds]
-        if narrowed:
-            listed = grid(narrowed, rules, p, soc)
-            tables.append(crossed(seeds, listed, MOST_LISTED))
-            if like.stock(p, soc) is not None and len(listed):
-                tables.append(with_defaults(like, p, soc, sampled(listed)))
+        listed = sampled(grid(narrowed, rules, p, soc)) if narrowed else None
+        table = seeds
+        if listed:
+            table = Table.join([seeds, crossed(seeds, self._with_followers(p, soc, listed), MOST_LISTED)])
         if like.moves and (narrowed or rules):
             # A seed's ordinary depth may be ruled out, and another be allowed.
-            tables.append(like.moves[0](p, soc, sampled(seeds, _SEEDS_MOVED)))
-        table = Table.join(tables)
+            moved = like.moves[0](p, soc, sampled(like.keep_legal(p, soc, table), _SEEDS_MOVED))
+            table = Table.join([table, moved])
         kept = like.legal(p, soc, table)
         for name, values in narrowed.items():
             kept &= np.isin(table.columns[name], values)
-        table = table.take(kept) if kept.any() else tables[-1]
+        table = table.take(kept) if kept.any() else table
         return crossed(table, grid(self._added, rules, p, soc), MOST_LISTED) if self._added else table
+
+    def _with_followers(self, p: Problem, soc: Soc, listed: Table) -> Table:
+        """Add the knobs whose defaults follow the listed ones, as `l0_m` follows `l1_m`."""
+        if self.like.stock(p, soc) is None:
+            return listed
+        whole = with_defaults(self.like, p, soc, listed)
+        doubled = self.like.defaults(p, soc, {name: 2 * value for name, value in listed.row(0).items()})
+        followers = {name: column for name, column in whole.columns.items() if column[0] != doubled[name]}
+        return Table(followers | listed.columns)
 
     def _moved(self, move: Move, p: Problem, soc: Soc, t: Table) -> Table:
         """Make one of `like`'s moves, which knows nothing of the added knobs."""

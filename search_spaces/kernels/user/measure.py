@@ -70,9 +70,10 @@ class Measure:
         patterns = (pattern, f"{pattern}/**") if pattern else ()
         # Path.glob takes no absolute pattern, and does not leave out hidden files.
         names = [n for each in patterns for n in glob.glob(each, root_dir=self.folder, recursive=True)]  # noqa: PTH207
-        if not names and not glob.has_magic(pattern):
+        files = [name for name in names if (self.folder / name).is_file() and "__pycache__" not in name]
+        if not files and not glob.has_magic(pattern):
             raise FieldError("measure.sources", f"expected a file {shown(pattern)} in {self.folder}")
-        return [name for name in names if (self.folder / name).is_file() and "__pycache__" not in name]
+        return files
 
 
 def placeholders(command: Command) -> set[str]:
