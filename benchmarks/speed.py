@@ -1,5 +1,9 @@
-"""How fast the model answers, and how a workload scales: `python -m benchmarks.speed`. Needs Linux."""
+"""How fast the model answers, what its quick search loses, and how `tune` scales. Needs Linux.
 
+`python -m benchmarks.speed [FOLDER]`. With the folder of an earlier release, `tune` is timed there too.
+"""
+
+import os
 import random
 import subprocess
 import sys
@@ -7,48 +11,83 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from search_spaces import Problem, Target, get_soc, targets_for
-from search_spaces.wording import problem_text
+import numpy as np
+
+from benchmarks.peer import peer_pick_s
+from search_spaces import KERNELS, Problem, Table, Target, get_soc, kernels_named
 from tilewright.cli.output import print_table
 from tuner.answers.prediction import predicted_answer
-from tuner.cost_model import CostModel
+from tuner.cost_model import CostModel, shortlist
+from tuner.cost_model.optimum import best_tiling, compared_us
 from tuner.runners.processes import usable_cores
 
 SOC = get_soc("Ascend910B3")
-PROBLEMS = (
-    Problem(4096, 4096, 4096),
-    Problem(1024, 576, 6144, trans_b=True),
-    Problem(1000, 1000, 1000),
-    Problem(16, 7168, 4096, dtype="bf16", trans_b=True),
-    Problem(128, 128, 32768),
-    Problem(777, 333, 555, dtype="fp32", trans_a=True),
-    Problem(4096, 151936, 1024, dtype="bf16", trans_b=True),
-    Problem(512, 4096, 7168, dtype="int8", quant="per_token", format_b="nz"),
-)
-FEW_PROBLEMS = 128
+TIMED_PROBLEMS, SEARCHED_PROBLEMS, FEW_PROBLEMS = 60, 500, 128
+_ROUNDS = 3
+_TARGETS = {"catlass": 120, "catlass.dynamic": 45}
 
 
-def score_in_full(model: CostModel, target: Target) -> tuple[float, int]:
-    """The least predicted time over every candidate, and how many there are."""
-    parts = [model.predict(target, table) for table in target.kernel.candidates(target.problem, target.soc)]
-    return min(float(part.min()) for part in parts), sum(map(len, parts))
+def random_problems(count: int) -> list[Problem]:
+    """Draw sides evenly on a log scale up to 16,384. In every other problem, N and K are multiples of 128."""
+    rng, problems = random.Random(0), []
+    for number in range(count):
+        m, n, k = (round(2 ** rng.uniform(low, 14)) for low in (0, 7, 7))
+        unit = 128 if number % 2 else 1
+        problems.append(Problem(m, n // unit * unit, k // unit * unit, trans_b=rng.random() < 0.5))
+    return problems
 
 
-def compare(model: CostModel, problem: Problem) -> tuple[int, float, float, float]:
-    """Candidates, CPU seconds in full and for the answer, and the answer's loss."""
-    quick_s = []
-    for _ in range(5):
-        start = time.process_time()
-        targets = targets_for(SOC, "catlass", problem)
-        answer_us = min(predicted_answer(model, target).time_us for target in targets)
-        quick_s.append(time.process_time() - start)
+def targets_of(name: str, problem: Problem) -> list[Target]:
+    return [
+        Target(SOC, kernel, problem) for kernel in kernels_named(name) if not kernel.refusal(problem, SOC)
+    ]
+
+
+def answer_s(model: CostModel, name: str, problems: list[Problem]) -> float:
+    """Give the mean CPU seconds for a kernel's answer, or for those of all kernels of a family."""
     start = time.process_time()
-    optima, counts = zip(*(score_in_full(model, target) for target in targets), strict=True)
-    return sum(counts), time.process_time() - start, min(quick_s), answer_us / min(optima) - 1
+    for problem in problems:
+        for target in targets_of(name, problem):
+            predicted_answer(model, target)
+    return (time.process_time() - start) / len(problems)
+
+
+def print_speeds(model: CostModel, kernels: list[str]) -> None:
+    problems, rows = random_problems(TIMED_PROBLEMS), []
+    shapes = [(p.m, p.n, p.k) for p in problems]
+    for name in ["catlass", *kernels]:
+        rounds = [(answer_s(model, name, problems), peer_pick_s(shapes)) for _ in range(_ROUNDS)]
+        own_s, peer_s = np.min(rounds, axis=0)
+        rows.append([name, f"{own_s * 1e3:.2f}", f"{own_s / peer_s:.0f}", str(_TARGETS.get(name, 25))])
+    print_table(["An answer for", ">CPU ms", ">Times the peer's pick", ">Target"], rows)
+
+
+def print_losses(model: CostModel, kernels: list[str]) -> None:
+    """Compare with the full search, which takes every row of every move under much wider beams."""
+    losses, prices = [], []
+    for number, problem in enumerate(random_problems(SEARCHED_PROBLEMS)):
+        for target in targets_of(kernels[number % len(kernels)], problem):
+            (tiling, time_us), (table, times) = best_tiling(model, target), shortlist(model, target)
+            quick, full = compared_us(model, target, Table.of([tiling, table.row(0)]))
+            losses.append(max(quick / full - 1, 0))
+            prices.append(max(time_us / times.min() - 1, 0))
+    print_table(
+        [f"Loss on {len(losses)} problems, kernels in turn", ">Mean", ">99th", ">Worst"],
+        [
+            *(
+                [name, *(f"{loss:.2%}" for loss in (np.mean(each), np.quantile(each, 0.99), max(each)))]
+                for name, each in (
+                    ("Against the full search", losses),
+                    ("Against the least time, however odd the tiling", prices),
+                )
+            ),
+            ["Target, for the first", "0.10%", "1.50%", "5.00%"],
+        ],
+    )
 
 
 def resident_mb(pid: int) -> float:
-    """Of a process and its descendants."""
+    """Give the memory of a process and its descendants."""
     try:
         pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
         children = [
@@ -59,56 +98,43 @@ def resident_mb(pid: int) -> float:
     return pages * 4096 / 1e6 + sum(map(resident_mb, children))
 
 
-def tune(count: int) -> tuple[float, float]:
-    """Seconds and peak megabytes of `tilewright tune` on that many random problems."""
-    rng = random.Random(0)
-    shapes = [",".join(str(round(2 ** rng.uniform(low, 14))) for low in (0, 7, 7)) for _ in range(count)]
+def tune(count: int, source: Path) -> list[str]:
+    """Give seconds, CPU seconds and peak megabytes of the `tilewright tune` in a folder."""
     with TemporaryDirectory() as folder:
         workload = Path(folder, "workload.csv")
+        shapes = [f"{p.m},{p.n},{p.k}" for p in random_problems(count)]
         workload.write_text("\n".join(["m,n,k", *shapes]), encoding="utf-8")
-        line = [
-            "tune",
-            str(workload),
-            "--soc",
-            SOC.name,
-            "--runner",
-            "model",
-            "--json",
-            "--db",
-            f"{folder}/t.db",
-        ]
-        start, peak_mb = time.perf_counter(), 0.0
-        quiet = subprocess.DEVNULL
-        with subprocess.Popen(
-            [sys.executable, "-m", "tilewright", *line], stdout=quiet, stderr=quiet
-        ) as process:
+        line = ["tune", str(workload), "--soc", SOC.name, "--runner", "model", "--db", f"{folder}/t.db"]
+        start, before, peak_mb = time.perf_counter(), os.times(), 0.0
+        quiet, env = subprocess.DEVNULL, os.environ | {"PYTHONPATH": str(source)}
+        command = [sys.executable, "-m", "tilewright", *line]
+        with subprocess.Popen(command, stdout=quiet, stderr=quiet, cwd=source, env=env) as process:
             while process.poll() is None:
                 peak_mb = max(peak_mb, resident_mb(process.pid))
                 time.sleep(0.05)
     if process.returncode:
         sys.exit("tune failed")
-    return time.perf_counter() - start, peak_mb
+    cpu_s = sum(os.times()[2:4]) - sum(before[2:4])
+    return [f"{time.perf_counter() - start:.1f}", f"{cpu_s:.1f}", f"{peak_mb:.0f}"]
 
 
 def main() -> None:
     model = CostModel()
-    results = {problem_text(problem): compare(model, problem) for problem in PROBLEMS}
-    counts, full_s, quick_s, losses = zip(*results.values(), strict=True)
-    results["All (the worst loss)"] = sum(counts), sum(full_s), sum(quick_s), max(losses)
-    print("One answer over all CATLASS kernels. Targets: 50 times faster, within 0.5%; as a guide, 25 ms.\n")
+    model.warm_up()
+    kernels = [name for name in KERNELS if targets_of(name, Problem(512, 512, 512))]
+    print_speeds(model, kernels)
+    print()
+    print_losses(model, kernels)
+    print()
+    sources = [Path(__file__).resolve().parents[1], *map(Path, sys.argv[1:])]
     print_table(
-        ["Problem", ">Candidates", ">In full, s", ">Answer, ms", ">Times faster", ">Loss"],
+        [f"`tune` on {usable_cores()} cores", ">Problems", ">Seconds", ">CPU seconds", ">MB"],
         (
-            [name, f"{count:,}", f"{full:.2f}", f"{quick * 1e3:.0f}", f"{full / quick:.0f}", f"{loss:.2%}"]
-            for name, (count, full, quick, loss) in results.items()
+            [str(source), str(count), *tune(count, source)]
+            for count in (FEW_PROBLEMS, 10 * FEW_PROBLEMS)
+            for source in sources
         ),
     )
-    (few_s, _), (many_s, many_mb) = tune(FEW_PROBLEMS), tune(10 * FEW_PROBLEMS)
-    print(
-        f"\n`tune` on {usable_cores()} cores: {FEW_PROBLEMS} problems in {few_s:.1f} s, "
-        f"ten times as many in {many_s:.1f} s."
-    )
-    print(f"That is {many_s / few_s:.1f} times as long (target 11), in {many_mb:.0f} MB (target 500).")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -10,11 +11,11 @@ from search_spaces.problem import Problem
 from search_spaces.soc import Soc
 from search_spaces.table import Ints, Table, ceil_div, floor_pow2, round_up
 
-_DEPTH_BYTES = np.array([128, 256, 512, 768, 1024, 1536, 2048, 4096])
-_LINE_BYTES = np.array([32, 128, 256, 512])
-_STEPS_OVER_K = np.array([1, 2, 3, 4])
+_DEPTH_BYTES = (128, 256, 512, 768, 1024, 1536, 2048, 4096)
+_LINE_BYTES = (32, 128, 256, 512)
+_MORE_STEPS = np.array([0, 1, 2, 3])
 _SHORT_K = 1024
-_SHALLOW_BYTES = np.array([32, 64, 192])
+_SHALLOW_BYTES = (32, 64, 96, 192)
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,20 @@ class _TwoForms:
 def with_quick_form(quick: Move) -> Callable[[Move], Move]:
     """Decorate a move with one that gives only those of its rows that the model ever rates best.
 
+    The quick form's rows are scored before any rule is checked. They may break a rule, though that costs
+    time, but each knob must be at least its lowest value.
     A measured search, and `Kernel.candidates`, still get all rows.
     """
     return lambda whole: _TwoForms(whole, quick)
+
+
+def already_quick(move: Move) -> Move:
+    """Mark a move of few and legal rows as its own quick form, which spares the check of its rules."""
+    return _TwoForms(move, move)
+
+
+def has_quick_form(move: Move) -> bool:
+    return isinstance(move, _TwoForms)
 
 
 def quick_form(move: Move) -> Move:
@@ -39,20 +51,29 @@ def quick_form(move: Move) -> Move:
     return move.quick if isinstance(move, _TwoForms) else move
 
 
+@cache
+def _in_elements(element_bytes: float, unit: int, shallow_too: bool) -> tuple[Ints, Ints]:
+    """Give the round depths and the line lengths, each as one row of whole units."""
+    depths, lines = (
+        np.unique(np.maximum(np.array(sizes) / element_bytes // unit, 1).astype(np.int64) * unit)[None]
+        for sizes in (_DEPTH_BYTES + _SHALLOW_BYTES * shallow_too, _LINE_BYTES)
+    )
+    return depths, lines
+
+
 def few_depths(p: Problem, k: Ints, l1_limit: Ints, l0_limit: Ints, unit: int) -> tuple[Ints, Ints, Ints]:
     """Give the depths worth scoring for some tiles, as three columns: the tile's number, `l1_k` and `l0_k`.
 
-    They are round numbers of bytes, the deepest that fit, and those that cut `k` into a few equal steps.
+    They are round numbers of bytes, the deepest that fit, and those that cut `k` into equal steps.
     The arguments have an entry for each tile. Every depth is a multiple of `unit`, and `l0_k` divides `l1_k`.
     """
     deepest = np.minimum(l1_limit, round_up(k, unit))[:, None]
-    lines = np.maximum(_LINE_BYTES / p.in_bytes, unit).astype(np.int64)
-    round_bytes = np.concatenate([_DEPTH_BYTES, _SHALLOW_BYTES]) if p.k <= _SHORT_K else _DEPTH_BYTES
-    wanted = np.empty((len(k), len(round_bytes) + len(lines) + len(_STEPS_OVER_K)), dtype=np.int64)
-    wanted[:, : len(round_bytes)] = round_bytes / p.in_bytes
-    wanted[:, len(round_bytes) : -len(_STEPS_OVER_K)] = deepest // lines * lines
-    wanted[:, -len(_STEPS_OVER_K) :] = ceil_div(k[:, None], _STEPS_OVER_K * unit) * unit
-    l1_k = np.sort(np.where(wanted <= deepest, wanted // unit * unit, 0), axis=1)
+    round_depths, lines = _in_elements(p.in_bytes, unit, int(k.min(initial=p.k)) <= _SHORT_K)
+    units = ceil_div(k[:, None], unit)
+    equal_steps = ceil_div(units, ceil_div(units, np.maximum(deepest // unit, 1)) + _MORE_STEPS) * unit
+    l1_k = np.concatenate([round_depths.repeat(len(k), 0), deepest // lines * lines, equal_steps], axis=1)
+    l1_k[l1_k > deepest] = 0
+    l1_k.sort(axis=1)
     is_new = l1_k > 0
     is_new[:, 1:] &= l1_k[:, 1:] > l1_k[:, :-1]
     tile, depth = is_new.nonzero()[0], l1_k[is_new]

@@ -1,7 +1,6 @@
 """What the hardware does for a tiling. The cost model sees nothing else of a kernel."""
 
 from dataclasses import replace
-from enum import IntEnum
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -11,10 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES
 from search_spaces.problem import Problem
-from search_spaces.table import Floats, Ints, ceil_div
+from search_spaces.table import Code, Floats, Ints, ceil_div, stacked
 
 
-class Order(IntEnum):
+class Order(Code):
     """How output tiles are dealt to cores."""
 
     STRIPS_M = 0
@@ -30,7 +29,7 @@ class Order(IntEnum):
     """Ascend 950's scheduler: as `STRIPS_M`, but the last strip also takes the rows that are left over."""
 
 
-class Split(IntEnum):
+class Split(Code):
     """How K is shared between cores, in whole multiples of `split_unit`. A batch is never split."""
 
     SLICES = 0
@@ -43,7 +42,7 @@ class Split(IntEnum):
     """K stays whole. The last wave's tiles are cut along M and N for the idle cores. Needs a strip order."""
 
 
-class Padding(IntEnum):
+class Padding(Code):
     """A pass of the vector cores that rewrites an operand. The values are CATLASS's padding tags."""
 
     NONE = 0
@@ -52,7 +51,7 @@ class Padding(IntEnum):
     NZ = 3
 
 
-class Finish(IntEnum):
+class Finish(Code):
     """What the vector cores do with accumulators that the cube has written to a workspace."""
 
     NONE = 0
@@ -66,7 +65,7 @@ class Finish(IntEnum):
     """Scale each tile while the cube works on the next."""
 
 
-class Control(IntEnum):
+class Control(Code):
     """Where the loops' bounds come from, which decides what the scalar unit has to do."""
 
     COMPILED = 0
@@ -148,15 +147,10 @@ class Schedule:
         for name, source in _INHERITED:
             c.setdefault(name, c[source])
         if "mixed" not in c:
-            c["mixed"] = sum(c[name] for name in ("pad_a", "pad_b", "pad_c", "widen_b", "finish")) > 0
-        if c.keys() != _PLACES.keys():
-            raise TypeError(f"unknown or missing columns of a schedule: {sorted(c.keys() ^ _PLACES.keys())}")
-        varying = {name: value for name, value in c.items() if not isinstance(value, int) and np.ndim(value)}
-        matrix = np.empty((next(map(len, varying.values()), 1), len(_PLACES)), dtype=np.int64)
-        matrix[:] = [0 if name in varying else int(c[name]) for name in _PLACES]
-        for name, column in varying.items():
-            matrix[:, _PLACES[name]] = column
-        return cls(as_batch(p), matrix)
+            c["mixed"] = c["pad_a"] + (c["pad_b"] + (c["pad_c"] + (c["finish"] + c["widen_b"]))) > 0
+        if len(c) > len(_PLACES):
+            raise TypeError(f"a schedule has no column {min(c.keys() - _PLACES.keys())}")
+        return cls(as_batch(p), stacked([c[name] for name in _PLACES], "F").T)
 
     def __getattr__(self, name: str) -> Ints:
         if name not in _PLACES:
@@ -169,7 +163,7 @@ class Schedule:
     @property
     def rows(self) -> NDArray[Any]:
         """The matrix as one record for each candidate."""
-        return self.matrix.view(_ROW)[:, 0]
+        return np.frombuffer(self.matrix, _ROW)
 
     def row(self, index: int) -> ScheduleRow:
         """Give one candidate's columns as Python's own integers."""

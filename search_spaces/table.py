@@ -1,8 +1,9 @@
 """Tilings in bulk: one integer column for each knob."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import IntEnum
 from functools import cached_property
-from typing import Any, TypeVar, overload
+from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -36,7 +37,7 @@ def round_up(a: Any, b: Any) -> Any:
 
 def floor_pow2(values: ArrayLike) -> Ints:
     """Give the largest power of two that is no greater, and 1 below that."""
-    powers: Ints = np.int64(1) << (np.frexp(np.maximum(values, 1))[1] - 1)
+    powers: Ints = np.int64(1) << (np.frexp(np.maximum(values, 1.0))[1] - 1)
     return powers
 
 
@@ -46,6 +47,46 @@ def ragged_range(counts: Ints) -> tuple[Ints, Ints]:
     return owners, np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
 
 
+def stacked(columns: list[Any], order: Literal["C", "F"] = "C") -> Ints:
+    """Make a matrix with one line for each column. A single number is repeated along its line."""
+    arrays = [(place, column) for place, column in enumerate(columns) if not isinstance(column, int)]
+    if not arrays:
+        return np.array(columns, dtype=np.int64)[:, None]
+    length = next((len(column) for _, column in arrays if np.ndim(column)), 1)
+    matrix = np.empty((len(columns), length), dtype=np.int64, order=order)
+    if len(arrays) < len(columns):
+        matrix.T[:] = [column if isinstance(column, int) else 0 for column in columns]
+    for place, column in arrays:
+        matrix[place] = column
+    return matrix
+
+
+def is_among(column: Ints, values: Sequence[int]) -> Bools:
+    """Do what `np.isin` does, several times faster for a few values."""
+    among: Bools = (column[..., None] == values).any(axis=-1)
+    return among
+
+
+class Code(IntEnum):
+    """Named values of a column."""
+
+    # Else numpy looks for this among the members, which takes longer than comparing a column with one.
+    __array_ufunc__ = np.ndarray.__array_ufunc__
+
+
+class Ranges(NamedTuple):
+    """The least and the most that some columns may be."""
+
+    names: tuple[str, ...]
+    low: Ints
+    high: Ints
+
+    @classmethod
+    def of(cls, limits: Mapping[str, tuple[int, int]]) -> "Ranges":
+        low, high = np.array(list(limits.values()), dtype=np.int64).reshape(-1, 2).T
+        return cls(tuple(limits), low[:, None], high[:, None])
+
+
 class Table:
     """Columns read as attributes (`t.l1_m`). Scalars are spread over all rows. Never changed in place.
 
@@ -53,12 +94,8 @@ class Table:
     """
 
     def __init__(self, columns: Mapping[str, ArrayLike]) -> None:
-        arrays = [np.asarray(values) for values in columns.values()]
-        rows = next((len(array) for array in arrays if array.ndim), 1)
         self._places = {name: place for place, name in enumerate(columns)}
-        self._values: Ints = np.empty((len(arrays), rows), dtype=np.int64)
-        for place, array in enumerate(arrays):
-            self._values[place] = array
+        self._values = stacked(list(columns.values()))
 
     @classmethod
     def of(cls, tilings: Sequence[Mapping[str, int]]) -> "Table":
@@ -128,6 +165,14 @@ class Table:
         owners, *places = np.indices((len(self), *map(len, options.values()))).reshape(len(options) + 1, -1)
         chosen = zip(options.items(), places, strict=True)
         return self.take(owners).set(**{name: np.asarray(values)[place] for (name, values), place in chosen})
+
+    def within(self, ranges: Ranges) -> Bools:
+        """Say for each row whether the named columns are all in range."""
+        values = self._values
+        if tuple(self._places) != ranges.names:
+            values = values[[self._places[name] for name in ranges.names]]
+        inside: Bools = np.logical_and.reduce((values >= ranges.low) & (values <= ranges.high))
+        return inside
 
     def matrix(self) -> Ints:
         """Give a row for each tiling and a column for each knob."""

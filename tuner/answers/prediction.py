@@ -8,7 +8,7 @@ from db.answers import NO_TIME
 from search_spaces import Refused, Table, Target, Tiling
 from tuner.answers.evidence import Key, key_of
 from tuner.cost_model import CostModel, shortlist
-from tuner.cost_model.optimum import Optimum, legal_stock, optimum
+from tuner.cost_model.optimum import Optimum, expected_stock, optimum
 
 NONE_FAILED: frozenset[Key] = frozenset()
 UNCERTAIN_GAIN = 0.05
@@ -51,8 +51,8 @@ def rated_answer(model: CostModel, target: Target, tiling: Tiling, time_us: floa
 
 def predicted_stock_us(model: CostModel, target: Target) -> float | None:
     """Give the predicted time of the stock tiling, or of the one that CANN is expected to choose."""
-    stock = legal_stock(target)
-    return None if stock is None else model.predict_one(target, stock)
+    stock = expected_stock(target)
+    return None if stock is None or target.violations(stock) else model.predict_one(target, stock)
 
 
 def _answer(

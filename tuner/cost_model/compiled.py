@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from search_spaces import block_order, core_load, dtypes, schedule
 from search_spaces.table import Floats
-from tuner.cost_model import facts, reuse, timing, transfers
+from tuner.cost_model import beam, facts, reuse, timing, transfers
 from tuner.cost_model.timing import time_us
 
 _MODULES = (dtypes, schedule, block_order, core_load, facts, reuse, transfers, timing)
@@ -29,29 +29,38 @@ def _scorer(digest: str) -> Callable[..., int]:
         problems: NDArray[Any],
         parameters: NDArray[Any],
         schedules: NDArray[Any],
-        place_within: float,
+        slack: float,
+        place: bool,
         weights: Floats,
         sheet: Floats,
         times: Floats,
     ) -> int:
         """Fill `times`. `scoring.score` says what the arguments are."""
         best = 1e100
-        for index in range(len(times)):
-            problem, limit_us = problems[min(index, len(problems) - 1)], place_within * best / weights[index]
-            times[index] = time_us(problem, parameters[0], schedules[index], limit_us, sheet)
-            best = min(best, times[index] * weights[index])
+        for turn in range(len(times)):
+            # Seeds end with the large tiles, which mostly lead. A final table starts with the leaders.
+            index = turn if place else len(times) - 1 - turn
+            problem, weight = problems[min(index, len(problems) - 1)], weights[min(index, len(weights) - 1)]
+            times[index] = time_us(
+                problem, parameters[0], schedules[index], slack * best / weight, place, sheet
+            )
+            best = min(best, times[index] * weight)
         return len(digest)
 
     return score
 
 
-def _compile() -> Any:
+def _register_model() -> str:
+    """Let compiled code call the model's plain functions, and give a digest of their sources."""
     for module in _MODULES:
         for _, function in inspect.getmembers(module, inspect.isfunction):
             if function.__module__ == module.__name__:
                 register_jitable(**_OPTIONS)(function)
-    sources = b"".join(Path(inspect.getfile(module)).read_bytes() for module in _MODULES)
-    function = _scorer(hashlib.sha256(sources).hexdigest())
+    return hashlib.sha256(b"".join(Path(inspect.getfile(each)).read_bytes() for each in _MODULES)).hexdigest()
+
+
+def _compile(function: Callable[..., Any]) -> Any:
+    """Compile on the first call. The cache is beside the sources, or else in the user's cache folder."""
     try:
         return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:
@@ -72,4 +81,6 @@ def _own_temporary_folder() -> str:
     return str(folder) if status.st_uid == os.getuid() and status.st_mode & 0o777 == 0o700 else ""
 
 
-score = _compile()
+score = _compile(_scorer(_register_model()))
+shape_handicaps = _compile(beam.shape_handicaps)
+choose_leaders = _compile(beam.choose_leaders)

@@ -62,7 +62,7 @@ def explain(model: CostModel, target: Target, tiling: Tiling) -> Explanation:
     """Read the model's own terms for a legal tiling."""
     s, soc = target.schedule(Table(tiling)), target.soc
     sheet = blank_sheet(s.rows)
-    times = score(facts_of(target, s.problem), model.parameters_for(soc), s.rows, sheet=sheet)
+    times = score(facts_of(target.soc, target.l2, s.problem), model.parameters_for(soc), s.rows, sheet=sheet)
     time_us = float(times[0]) * (1 + model.margin(target))
     sheet *= (1 + model.margin(target)) / soc.mhz
     tasks = np.rint(core_load(s).tasks[0].sum(axis=1))

@@ -1,11 +1,12 @@
 """What the compiled model is told of a problem and its chip, and how a schedule cuts the problem up."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from search_spaces import Problem, Target
+from search_spaces import L2, Problem, Soc
 from search_spaces.schedule import ScheduleRow, Split
 from search_spaces.soc import ARCH_950
 
@@ -38,9 +39,10 @@ FACTS = np.dtype(
 )
 
 
-def facts_of(target: Target, p: Problem) -> NDArray[Any]:
-    """Give an array of one record. `p` is the problem as the target's schedule states it."""
-    soc, scale = target.soc, _MX_SCALE_BYTES if p.quant == "mx" else 0
+@lru_cache(16)
+def facts_of(soc: Soc, l2: L2, p: Problem) -> NDArray[Any]:
+    """Give an array of one record. `p` is the problem as a schedule states it."""
+    scale = _MX_SCALE_BYTES if p.quant == "mx" else 0
     a_bytes, share = p.in_bytes + scale, _SPARSE_SHARE if p.sparse else 1
     a = a_bytes, a_bytes, soc.l0a_bytes_per_cycle, p.a_stride, not p.trans_a, p.format_a == "nd"
     b_bytes = (p.weight_bytes + scale) * share, a_bytes * share
@@ -56,7 +58,7 @@ def facts_of(target: Target, p: Problem) -> NDArray[Any]:
         longest_stride,
         soc.arch == ARCH_950,
     )
-    return np.array([(*problem, target.l2 == "cold", *chip)], dtype=FACTS)
+    return np.array([(*problem, l2 == "cold", *chip)], dtype=FACTS)
 
 
 class Grid(NamedTuple):

@@ -60,7 +60,7 @@ class Timings:
         for group in groups.values():
             target = group[0].target
             s = target.schedule(Table.of([sample.tiling for sample in group]))
-            problems.append(facts_of(target, s.problem))
+            problems.append(facts_of(target.soc, target.l2, s.problem))
             schedules.append(s.rows)
             best.append(min(min(sample.time_us, sample.vendor_us or np.inf) for sample in group))
         ordered = [sample for group in groups.values() for sample in group]

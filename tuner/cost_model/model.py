@@ -15,7 +15,7 @@ from search_spaces.table import Bools, Floats
 from tuner.cost_model.facts import facts_of
 from tuner.cost_model.intervals import half_width
 from tuner.cost_model.parameters import Parameters, shipped_fit, shipped_fits
-from tuner.cost_model.scoring import ALWAYS, score
+from tuner.cost_model.scoring import leading_rows, score, shape_handicaps
 
 FORM = 2
 """Raised when parameters, terms, schedules or candidates change: stored predictions and fits then lapse."""
@@ -60,11 +60,17 @@ class CostModel:
         return UNTIMED_MARGIN if any(name.startswith(family) for name in timed) else 0
 
     def times(
-        self, target: Target, s: Schedule, place_within: float = ALWAYS, weights: Floats | None = None
+        self,
+        target: Target,
+        s: Schedule,
+        *,
+        slack: float = np.inf,
+        place: bool = True,
+        weights: Floats | None = None,
     ) -> Floats:
-        """Predict each row of a schedule. `scoring.score` explains the last two arguments."""
-        problem, parameters = facts_of(target, s.problem), self.parameters_for(target.soc)
-        times = score(problem, parameters, s.rows, place_within=place_within, weights=weights)
+        """Predict each row of a schedule. `scoring.score` explains the keywords."""
+        problem, parameters = facts_of(target.soc, target.l2, s.problem), self.parameters_for(target.soc)
+        times = score(problem, parameters, s.rows, slack=slack, place=place, weights=weights)
         return times * (1 + self.margin(target))
 
     def predict(self, target: Target, table: Table) -> Floats:
@@ -97,7 +103,7 @@ class CostModel:
 
     def _times_at(self, target: Target, s: Schedule, ms: Sequence[int]) -> Floats:
         p = target.problem
-        problems = facts_of(target, s.problem).repeat(len(ms))
+        problems = facts_of(target.soc, target.l2, s.problem).repeat(len(ms))
         if p.groups > 1:
             run = [as_batch(p.with_shape(m, p.n, p.k)) for m in ms]
             problems["m"], problems["batch"] = [each.m for each in run], [each.batch for each in run]
@@ -115,7 +121,8 @@ class CostModel:
     def warm_up(self) -> None:
         """Load the compiled model now, or compile it, so that the first prediction does not wait."""
         target = Target(get_soc("Ascend910B3"), get_kernel("catlass.basic"), Problem(16, 16, 16))
-        self.predict(target, target.kernel.seeds(target.problem, target.soc))
+        s = target.schedule(target.kernel.seeds(target.problem, target.soc))
+        leading_rows(s, self.times(target, s) * shape_handicaps(s), 1, 1.0)
 
 
 def _stated_at(target: Target, pool: Table, m: int) -> tuple[Bools, Schedule | None]:

@@ -11,13 +11,13 @@ import numpy as np
 
 from search_spaces import Refused, Schedule, Table, Target, Tiling
 from search_spaces.kernel import Move
-from search_spaces.moves import quick_form
+from search_spaces.moves import has_quick_form, quick_form
 from search_spaces.table import Floats
 from tuner.cost_model.model import CostModel
-from tuner.cost_model.scoring import NEVER
+from tuner.cost_model.scoring import leading_rows, shape_handicaps
 
-OFF_STOCK, ODD_TILE, ODD_DEPTH = 0.01, 0.02, 0.005
-"""The handicaps: for any tiling but the stock one, and for sides and depths that are no powers of two."""
+OFF_STOCK = 0.01
+"""The handicap of any tiling but the stock one. `beam.py` has those for odd shapes."""
 _TIE = 0.002
 """Among predictions within this share of each other, the one with the most stock knobs wins."""
 
@@ -30,7 +30,7 @@ class _Beam:
     slack: float
 
 
-_FIRST, _LAST, _WIDE = _Beam(32, 1.3), _Beam(12, 1.08), _Beam(64, 2)
+_FIRST, _LAST, _WIDE = _Beam(40, 1.3), _Beam(12, 1.08), _Beam(64, 2)
 
 
 @dataclass(frozen=True)
@@ -43,17 +43,33 @@ class Optimum:
 
 def optimum(model: CostModel, target: Target) -> Optimum:
     """Find the fastest tiling, where a lead too small to trust goes to the more ordinary one."""
-    moves = [quick_form(move) for move in target.kernel.moves]
-    *_, table = _stages(model, target, moves, _FIRST, _LAST)
-    stock = legal_stock(target)
+    (stock, seeds), moves = _start(target), target.kernel.moves
+    if not len(seeds):
+        if stock is None:
+            raise Refused("kernel", f"{target.kernel.name}: every tiling that it offers here is illegal")
+        seeds = Table(stock)
+    # Quick forms seldom break a rule, so it is cheapest to check only the winner, and then search again.
+    hasty = [quick_form(move) if has_quick_form(move) else _checked(target, move) for move in moves]
+    found = _best(model, target, seeds, hasty, stock)
+    if found.tiling == stock or not target.violations(found.tiling):
+        return found
+    return _best(model, target, seeds, [_checked(target, quick_form(move)) for move in moves], stock)
+
+
+def _checked(target: Target, move: Move) -> Move:
+    return lambda p, soc, t: target.keep_legal(move(p, soc, t))
+
+
+def _best(
+    model: CostModel, target: Target, seeds: Table, moves: Sequence[Move], stock: Tiling | None
+) -> Optimum:
+    *_, table = _stages(model, target, seeds, moves, _FIRST, _LAST)
     if stock:
         table = Table.join([Table(stock), table])
-    if not len(table):
-        raise Refused("kernel", f"{target.kernel.name}: every tiling that it offers here is illegal")
     s = target.schedule(table)
-    weights = handicaps(table, s, stock)
-    times = model.times(target, s, 1.0, weights)
-    best = int(np.argmin(times * weights))
+    weights = _handicaps(table, s, stock)
+    times = model.times(target, s, slack=1.0, weights=weights)
+    best = int((times * weights).argmin())
     return Optimum(table.row(best), float(times[best]), float(times[0]) if stock else None)
 
 
@@ -68,58 +84,59 @@ def shortlist(model: CostModel, target: Target) -> tuple[Table, Floats]:
 
     It holds every output tile at its ordinary settings, and the variations of the promising ones.
     """
-    stock = legal_stock(target)
-    stages = list(_stages(model, target, target.kernel.moves, _WIDE, _WIDE))
+    stock, seeds = _start(target)
+    moves = [_checked(target, move) for move in target.kernel.moves]
+    stages = list(_stages(model, target, seeds, moves, _WIDE, _WIDE))
     table = Table.join([*stages, Table(stock)] if stock else stages).distinct()
     s = target.schedule(table)
     times = model.times(target, s)
-    order = np.argsort(times * handicaps(table, s, stock), kind="stable")
+    order = np.argsort(times * _handicaps(table, s, stock), kind="stable")
     return table.take(order), times[order]
 
 
-def legal_stock(target: Target) -> Tiling | None:
-    """Give the stock tiling, or the kernel's estimate of it, if it is legal here."""
-    stock = target.stock() or target.kernel.estimated_stock(target.problem, target.soc).tiling
-    if stock is None or target.violations(stock):
-        return None
-    return {name: stock[name] for name in target.kernel.knob_names}
+def compared_us(model: CostModel, target: Target, table: Table) -> Floats:
+    """Give the times with their handicaps, by which the search and the shortlist rank tilings."""
+    s = target.schedule(table)
+    return model.times(target, s) * _handicaps(table, s, _start(target)[0])
+
+
+def expected_stock(target: Target) -> Tiling | None:
+    """Give the stock tiling, or the kernel's estimate of it. A user's kernel may have an illegal one."""
+    return target.stock() or target.kernel.estimated_stock(target.problem, target.soc).tiling
+
+
+def _start(target: Target) -> tuple[Tiling | None, Table]:
+    """Give the stock tiling if it is legal, and the legal seeds. One check serves both."""
+    stock, seeds = expected_stock(target), target.kernel.seeds(target.problem, target.soc)
+    if stock is None:
+        return None, target.keep_legal(seeds)
+    both = Table.join([seeds, Table(stock)])
+    legal = target.kernel.legal(target.problem, target.soc, both)
+    return both.row(-1) if legal[-1] else None, seeds.take(legal[:-1])
 
 
 def _stages(
-    model: CostModel, target: Target, moves: Sequence[Move], first: _Beam, last: _Beam
+    model: CostModel, target: Target, table: Table, moves: Sequence[Move], first: _Beam, last: _Beam
 ) -> Iterator[Table]:
     p, soc = target.problem, target.soc
-    table = target.keep_legal(target.kernel.seeds(p, soc))
     for move in moves if len(table) else ():
         yield table
         kept = _leaders(model, target, table, last if move is moves[-1] else first)
-        table = Table.join([kept, target.keep_legal(move(p, soc, kept))])
+        table = Table.join([kept, move(p, soc, kept)])
     yield table
 
 
 def _leaders(model: CostModel, target: Target, table: Table, beam: _Beam) -> Table:
-    """Give the best row of each of the best ways to cut up the problem, lest one way fill the beam."""
+    """Give the rows that go into the next move."""
     s = target.schedule(table)
-    costs = model.times(target, s, NEVER) * _shape_handicaps(s)
-    near = np.flatnonzero(costs <= costs.min() * beam.slack)
-    near = near[costs[near].argsort(kind="stable")]
-    cuts = ((s.task_m * 1_000_003 + s.task_n) * 1_009 + s.split_k * 4 + s.split)[near]
-    best_of_cut = dict(zip(cuts[::-1].tolist(), range(len(near) - 1, -1, -1), strict=True))
-    return table.take(near[sorted(best_of_cut.values())[: beam.width]])
+    weights = shape_handicaps(s)
+    costs = model.times(target, s, slack=beam.slack, place=False, weights=weights) * weights
+    return table.take(leading_rows(s, costs, beam.width, beam.slack))
 
 
-def _shape_handicaps(s: Schedule) -> Floats:
-    """Give a factor for each row's odd sides and depths. One that spans the whole problem is not odd."""
-    p = s.problem
-    sides = np.array([s.l0_m, s.l0_n, s.l0_k, s.l1_ka])
-    odd = (sides & (sides - 1) != 0) & (sides < [[p.m], [p.n], [p.k], [p.k]])
-    factors: Floats = 1 + ODD_TILE * (odd[0] | odd[1]) + ODD_DEPTH * (odd[2] | odd[3])
-    return factors
-
-
-def handicaps(table: Table, s: Schedule, stock: Tiling | None) -> Floats:
+def _handicaps(table: Table, s: Schedule, stock: Tiling | None) -> Floats:
     """Give the factor by which each row's time is multiplied before it is compared. The stock's is 1."""
     if stock is None:
-        return _shape_handicaps(s)
-    changed = (table.matrix() != [stock[name] for name in table.columns]).sum(axis=1)
-    return np.where(changed, _shape_handicaps(s) + OFF_STOCK + changed * (_TIE / len(stock)), 1.0)
+        return shape_handicaps(s)
+    changed = (table.matrix() != np.array(list(stock.values()))).sum(axis=1)
+    return np.where(changed, shape_handicaps(s) + OFF_STOCK + changed * (_TIE / len(stock)), 1.0)

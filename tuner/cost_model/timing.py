@@ -15,7 +15,7 @@ from search_spaces.table import Floats
 from tuner.cost_model.facts import Facts, Grid, grid_of, reloads
 from tuner.cost_model.parameters import Parameters
 from tuner.cost_model.reuse import reuse_of
-from tuner.cost_model.transfers import Load, Store, load_of, passes_of, store_of
+from tuner.cost_model.transfers import Load, Passes, Store, load_of, passes_of, store_of
 
 PIPES = ("cube", "l1_to_l0", "gm_to_l1", "write_out", "scalar")
 """The sheet's rows from `FIRST_PIPE` on, each by kind of task."""
@@ -30,50 +30,74 @@ _COMPILED_STEP_CYCLES = 56
 _RUN_TIME_FACTOR = 1.6
 
 
-def time_us(p: Facts, q: Parameters, s: ScheduleRow, place_under_us: float, sheet: Floats) -> float:
-    """Predict a time. It is first worked out as if the best block order had been found.
+def time_us(p: Facts, q: Parameters, s: ScheduleRow, limit_us: float, place: bool, sheet: Floats) -> float:
+    """Predict a time, in three steps of rising cost. Each gives no more than the next.
 
-    Only if that is under `place_under_us` are the tasks placed on their cores, which is the costly part.
+    The first is a rough bound, and the second assumes the best block order conceivable. The third, if
+    `place` asks for it, puts the tasks on their cores. A step that reaches `limit_us` is the last.
     """
-    g = grid_of(p, s)
-    passes = passes_of(p, s, g)
-    r = reuse_of(p, q, s, g, passes.workspace_bytes)
+    g, launch = grid_of(p, s), _launch_us(q, s) * p.mhz
     loads_a = g.tiles_n * reloads(s, g.columns, s.task_n, s.a_span_n)
     loads_b = g.tiles_m * reloads(s, g.rows, s.task_m, s.b_span_m)
+    bound_us = (launch + _least_cycles(p, q, s, g, loads_a, loads_b)) / p.mhz
+    if bound_us >= limit_us:
+        return float(bound_us)
+
+    passes = passes_of(p, s, g)
+    r = reuse_of(p, q, s, g, passes.workspace_bytes)
     a = load_of(p, q, s, g, p.a, p.m, s.l1_m, s.l1_ka, s.pad_a, loads_a, r.fetches_a, r.sharers_a, r.evicted)
     b = load_of(p, q, s, g, p.b, p.n, s.l1_n, s.l1_kb, s.pad_b, loads_b, r.fetches_b, r.sharers_b, r.evicted)
     _cost_tasks(p, q, s, g, a, b, store_of(p, q, s, g), sheet)
-
-    vector_cores = s.cores * p.vectors_per_core
-    vector_rate = vector_cores * q.vector_rate
     rewritten = (g.flushes * s.split_k - 1) * ACCUMULATOR_BYTES * r.spilled * q.spill
     written = (r.evicted * p.out_bytes + rewritten) * p.batch * p.m * p.n
     memory = (a.memory_bytes + b.memory_bytes + written) / (p.memory_rate * q.memory_efficiency)
-    widened = s.widen_b * loads_b * p.n * p.k * p.batch
-    beside = passes.beside_bytes / vector_rate + widened / (vector_cores * q.widen_rate)
-    # A padding pass reads and writes equally much, and only its reads are cold.
-    missed, overlong = max(r.evicted, p.cold / 2), max(p.a.stride, p.b.stride) > p.longest_stride
-    pass_rate = p.memory_rate * (q.pass_efficiency if overlong else q.memory_efficiency)
-    before = passes.before_bytes * max(1 / vector_rate, missed / pass_rate)
-    after = passes.after_bytes / vector_rate + passes.slices_summed * q.reduce_cycles
-    launch = p.mhz * (q.launch_us + s.mixed * q.mixed_launch_us)
-    if s.control == Control.MATMUL_API:
-        launch = p.mhz * (q.api_launch_us + s.mixed * q.api_mixed_launch_us)
-    elif s.control == Control.TRITON:
-        launch = p.mhz * q.triton_launch_us
-    for place, cycles in enumerate((memory, beside, before, after, launch)):
-        sheet[SHARED, place] = cycles
+    before, beside, after = _vector_cycles(p, q, s, passes, r.evicted, loads_b)
+    for column, cycles in enumerate((memory, beside, before, after, launch)):
+        sheet[SHARED, column] = cycles
 
     serial, shared = launch + before + after, _eighth_power(memory) + _eighth_power(beside)
     slowest = _slowest_at_best(p, s, g, sheet) + sheet[ENDS, 0]
     hopeful_us = (serial + _eighth_root(_eighth_power(slowest) + shared)) / p.mhz
-    if hopeful_us >= place_under_us:
+    if hopeful_us >= limit_us or not place:
         return float(hopeful_us)
+
     add_up_cores(p, s, sheet)
     slowest = 0.0
     for core in range(s.cores):
         slowest = max(slowest, sheet[BUSY, core] + sheet[ENDS, 0])
     return float((serial + _eighth_root(_eighth_power(slowest) + shared)) / p.mhz)
+
+
+def _launch_us(q: Parameters, s: ScheduleRow) -> float:
+    if s.control == Control.TRITON:
+        return q.triton_launch_us
+    if s.control == Control.MATMUL_API:
+        return q.api_launch_us + (q.api_mixed_launch_us if s.mixed else 0.0)
+    return q.launch_us + (q.mixed_launch_us if s.mixed else 0.0)
+
+
+def _least_cycles(p: Facts, q: Parameters, s: ScheduleRow, g: Grid, loads_a: float, loads_b: float) -> float:
+    """Give the busy cores' mean time for the multiplies alone, or for loads that all hit L2."""
+    loaded = p.m * loads_a * p.a.stored_bytes + p.n * loads_b * p.b.stored_bytes
+    loading = loaded * max(1 / q.hit_rate, g.active_cores / q.l2_read_rate) * (s.control != Control.TRITON)
+    return float(max(p.m / p.cube_rate * p.n, loading) * p.k * p.batch / g.active_cores)
+
+
+def _vector_cycles(
+    p: Facts, q: Parameters, s: ScheduleRow, passes: Passes, evicted: float, loads_b: float
+) -> tuple[float, float, float]:
+    """Give the vector cores' time before, beside and after the cubes' work."""
+    cores = s.cores * p.vectors_per_core
+    rate = cores * q.vector_rate
+    # A padding pass reads and writes equally much, and only its reads are cold.
+    missed, overlong = max(evicted, p.cold / 2), max(p.a.stride, p.b.stride) > p.longest_stride
+    memory_rate = p.memory_rate * (q.pass_efficiency if overlong else q.memory_efficiency)
+    widened = s.widen_b * loads_b * p.n * p.k * p.batch
+    return (
+        passes.before_bytes * max(1 / rate, missed / memory_rate),
+        passes.beside_bytes / rate + widened / (cores * q.widen_rate),
+        passes.after_bytes / rate + passes.slices_summed * q.reduce_cycles,
+    )
 
 
 def _eighth_power(cycles: float) -> float:
@@ -152,7 +176,7 @@ def _cost_tasks(
         if single_a or single_b:
             calls = np.ceil(rows / s.call_m) * np.ceil(columns / s.call_n) * g.flushes
             serial += first * calls * min(min(reloads_a, reloads_b), 1.0) * q.reload_exposed
-        powers = 0.0
+        powers = 0.0  # Within a core the pipes overlap better, by the 16-norm.
         for cycles in (stalled, to_l0, streaming, write_out, scalar):
             powers += _eighth_power(cycles * cycles)
         sheet[PER_TASK, kind] = first * exposed

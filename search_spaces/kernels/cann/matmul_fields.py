@@ -1,13 +1,11 @@
 """The 23 fields of a MatMulV3 bank row, and the kernel template that `tilingEnable` names."""
 
-from enum import IntEnum
-
 import numpy as np
 
 from search_spaces.kernel import Knob
 from search_spaces.kernels.tcube.fields import CUBE_KNOBS
 from search_spaces.problem import MAX_DIMENSION, Problem
-from search_spaces.table import Ints, Table
+from search_spaces.table import Code, Ints, Table
 
 KNOBS = (
     *CUBE_KNOBS,
@@ -23,7 +21,7 @@ def split_base_k(p: Problem) -> int:
     return int(256 / p.in_bytes)
 
 
-class Template(IntEnum):
+class Template(Code):
     BASE = 0
     SINGLE_CORE_SPLIT = 2
     DETERMINISTIC_SPLIT = 3
@@ -32,7 +30,11 @@ class Template(IntEnum):
     B_RESIDENT = 20
 
 
+_DIGITS = np.arange(100)
+_TEMPLATES = np.where(_DIGITS % 10 >= 2, _DIGITS % 10, _DIGITS - _DIGITS % 10)
+
+
 def template(t: Table) -> Ints:
-    """The units digit chooses a split; without one, the tens digit chooses a resident operand."""
-    split = t.tilingEnable % 10
-    return np.where(split >= 2, split, t.tilingEnable % 100 - split)
+    """Give each row's template. The units digit chooses a split; else the tens digit a resident operand."""
+    kinds: Ints = _TEMPLATES[t.tilingEnable % 100]
+    return kinds

@@ -9,16 +9,17 @@ from search_spaces.kernels.tcube.rules import CORES, L0_RULES
 from search_spaces.problem import Problem
 from search_spaces.rule import Rule
 from search_spaces.soc import Soc
-from search_spaces.table import Bools, Floats, Table, ceil_div
+from search_spaces.table import Bools, Floats, Table, ceil_div, is_among
 
 
 def _only_for(kind: Template, t: Table, holds: Bools | bool) -> Bools:
-    return np.where(template(t) == kind, holds, True)
+    met: Bools = (template(t) != kind) | holds
+    return met
 
 
 def _compiled(p: Problem, soc: Soc, t: Table) -> Bools:
     if p.format_a == p.format_b == "nz":
-        return np.isin(t.tilingEnable, [0, 1, 10000])
+        return is_among(t.tilingEnable, [0, 1, 10000])
     fp32, direct = p.dtype == "fp32", not any(maybe_converted_to_nz(p))
     # Some templates need a bias of the operands' type, and a bank key does not hold the bias's type.
     same_bias = fp32 or not p.bias
@@ -29,7 +30,7 @@ def _compiled(p: Problem, soc: Soc, t: Table) -> Bools:
         20: same_bias or any(converted_to_nz(p)),
         10000: direct,
     }
-    return np.isin(t.tilingEnable, [value for value, exists in compiled.items() if exists])
+    return is_among(t.tilingEnable, [value for value, exists in compiled.items() if exists])
 
 
 def _aligned(p: Problem, soc: Soc, t: Table) -> Bools:
@@ -60,7 +61,7 @@ def _covers_output(p: Problem, soc: Soc, t: Table) -> Bools:
     # The kernel also walks its side in parts, which CANN's own tiler makes whole base tiles.
     whole_tiles = (walked >= np.where(t.iterateOrder, p.n, p.m)) | (walked % SPLIT_TILE == 0)
     kind = template(t)
-    iterates_once = np.isin(kind, [Template.BASE, Template.A_RESIDENT])
+    iterates_once = (kind == Template.BASE) | (kind == Template.A_RESIDENT)
     return np.where(iterates_once, one_tile, (kind != Template.DETERMINISTIC_SPLIT) | whole_tiles)
 
 

@@ -20,6 +20,7 @@ _LEAST_SPLIT_STEPS = 8
 _MOST_PARTIAL_SUMS_BYTES = 512 << 20
 """A row makes every call allocate this workspace, beside a model that may fill the memory."""
 _RESIDENT_K = 256
+_ONES = Table({knob.name: 1 for knob in KNOBS})
 _WINDOW_SIDES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
 _FEW_WINDOWS = np.array(
     [
@@ -54,7 +55,7 @@ def seeds(p: Problem, soc: Soc) -> Table:
 
 
 def _blank(p: Problem, soc: Soc, kind: Template) -> Table:
-    return Table({knob.name: 1 for knob in KNOBS}).set(
+    return _ONES.set(
         usedCoreNum=soc.cube_cores,
         singleCoreK=p.k,
         iterateOrder=0,
@@ -72,8 +73,8 @@ def _base_tiles(p: Problem, soc: Soc, t: Table) -> Table:
         np.arange(FRACTAL_ROWS, min(round_up(side, FRACTAL_ROWS), longest) + 1, FRACTAL_ROWS)
         for side in (p.m, p.n)
     )
-    t = t.cross(baseM=m, baseN=n)
-    t = t.take(t.baseM * t.baseN * ACCUMULATOR_BYTES <= soc.l0c_bytes)
+    down, across = (m[:, None] * n * ACCUMULATOR_BYTES <= soc.l0c_bytes).nonzero()
+    t = t.take(0 * down).set(baseM=m[down], baseN=n[across])
     two_fit = 2 * t.baseM * t.baseN * ACCUMULATOR_BYTES <= soc.l0c_bytes
     # Each accumulator has its own copy of the bias.
     two_fit &= 2 * t.baseN * ACCUMULATOR_BYTES * p.bias <= soc.bias_table_bytes
@@ -111,38 +112,40 @@ def _with_windows(p: Problem, t: Table, rows: Ints, columns: Ints) -> Table:
     )
 
 
-def _split_tiles(p: Problem, soc: Soc, kind: Template, kept: int, step_k: int) -> Table:
+def _split_tiles(p: Problem, soc: Soc, kind: Template, kept: Ints, step_k: Ints) -> Table:
     """Keep `kept` base tiles of A in L1 while B streams past them."""
-    return _blank(p, soc, kind).set(
-        singleCoreK=step_k * split_base_k(p),
-        baseM=SPLIT_TILE,
-        baseN=SPLIT_TILE,
-        baseK=split_base_k(p),
-        depthA1=max(kept, 2) * step_k,
-        depthB1=2 * step_k,
-        stepM=kept,
-        iterateOrder=1,
-        stepKa=step_k,
-        stepKb=step_k,
-        dbL0C=2,
+    return (
+        _blank(p, soc, kind)
+        .take([0] * len(kept))
+        .set(
+            singleCoreK=step_k * split_base_k(p),
+            baseM=SPLIT_TILE,
+            baseN=SPLIT_TILE,
+            baseK=split_base_k(p),
+            depthA1=np.maximum(kept, 2) * step_k,
+            depthB1=2 * step_k,
+            stepM=kept,
+            iterateOrder=1,
+            stepKa=step_k,
+            stepKb=step_k,
+            dbL0C=2,
+        )
     )
 
 
 def _single_core_split(p: Problem, soc: Soc) -> Table:
-    t = Table.join(
-        _split_tiles(p, soc, Template.SINGLE_CORE_SPLIT, *steps) for steps in ((3, 3), (2, 4), (1, 4))
+    t = _split_tiles(p, soc, Template.SINGLE_CORE_SPLIT, np.array([3, 2, 1]), np.array([3, 4, 4]))
+    rows, columns = (
+        sorted({round_up(ceil_div(side, parts), SPLIT_TILE) for parts in range(1, 2 * soc.cube_cores + 1)})
+        for side in (p.m, p.n)
     )
-    parts = np.arange(1, 2 * soc.cube_cores + 1)
-    t = t.cross(
-        singleCoreM=np.unique(round_up(ceil_div(p.m, parts), SPLIT_TILE)),
-        singleCoreN=np.unique(round_up(ceil_div(p.n, parts), SPLIT_TILE)),
-    )
+    t = t.cross(singleCoreM=rows, singleCoreN=columns)
     tasks = ceil_div(p.m, t.singleCoreM) * ceil_div(p.n, t.singleCoreN)
     return t.set(usedCoreNum=np.minimum(tasks, soc.cube_cores)).take(tasks <= 2 * soc.cube_cores)
 
 
 def _deterministic_split(p: Problem, soc: Soc) -> Table:
-    t = _split_tiles(p, soc, Template.DETERMINISTIC_SPLIT, 3, 3)
+    t = _split_tiles(p, soc, Template.DETERMINISTIC_SPLIT, np.array([3]), np.array([3]))
     keep_a = t.set(singleCoreM=3 * SPLIT_TILE, singleCoreN=round_up(p.n, FRACTAL_ROWS))
     keep_b = t.set(
         singleCoreM=round_up(p.m, FRACTAL_ROWS),
@@ -184,7 +187,9 @@ def _quick_depths(p: Problem, soc: Soc, t: Table) -> Table:
     t = _apart(t)[0]
     fits = soc.l1_bytes // (int(2 * p.in_bytes) * (t.baseM + t.baseN))
     tile, depth, base_k = few_depths(p, t.singleCoreK, fits, _deepest_base_k(p, soc, t), FRACTAL_ROWS)
-    return _with_uneven_steps(p, t.take(tile).set(baseK=base_k), depth // base_k)
+    t = _with_uneven_steps(p, t.take(tile).set(baseK=base_k), depth // base_k)
+    tile_bytes = (t.baseM * t.depthA1 + t.baseN * t.depthB1) * t.baseK * p.in_bytes
+    return t.take(tile_bytes + t.baseN * p.bias_bytes <= soc.l1_bytes)
 
 
 def _with_uneven_steps(p: Problem, t: Table, step: Ints) -> Table:

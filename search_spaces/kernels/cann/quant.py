@@ -9,6 +9,7 @@ from search_spaces.kernels.cann.quant_fields import KNOBS, UNUSED, bank_fields, 
 from search_spaces.kernels.tcube import space as cube_space
 from search_spaces.kernels.tcube.rules import CUBE_RULES, loads_keep_step
 from search_spaces.kernels.tcube.schedule import cube_schedule
+from search_spaces.moves import quick_form, with_quick_form
 from search_spaces.problem import Problem
 from search_spaces.rule import Rule
 from search_spaces.schedule import Finish, Schedule
@@ -29,7 +30,10 @@ def _through_cube_tiling(rule: Rule) -> Rule:
 
 
 def _in_bank_fields(move: Move) -> Move:
-    return lambda p, soc, t: bank_fields(p, soc, move(p, soc, cube_tiling(p, soc, t))).distinct()
+    def converted(form: Move) -> Move:
+        return lambda p, soc, t: bank_fields(p, soc, form(p, soc, cube_tiling(p, soc, t))).distinct()
+
+    return with_quick_form(converted(quick_form(move)))(converted(move))
 
 
 def _steps_divide(p: Problem, soc: Soc, t: Table) -> Bools:

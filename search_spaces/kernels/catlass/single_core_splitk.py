@@ -12,6 +12,7 @@ from search_spaces.kernels.catlass import rules, space
 from search_spaces.kernels.catlass.base import FLOAT_TYPES, KNOBS, tiled_schedule
 from search_spaces.kernels.catlass.optimized import PadsToNz
 from search_spaces.kernels.catlass.variants import LONGEST_OF_SIX_SIDES
+from search_spaces.moves import already_quick
 from search_spaces.problem import Problem
 from search_spaces.rule import Rule
 from search_spaces.schedule import Finish, Order, Padding, Schedule
@@ -82,7 +83,7 @@ class SingleCoreSplitK(PadsToNz):
         rules.CORES,
         rules.NO_SPLIT,
     )
-    moves = (_vary_depth,)
+    moves = (already_quick(_vary_depth),)
     swizzle_type = "SingleCoreSplitkGemmIdentityBlockSwizzle"
     alias_headers = (*PadsToNz.alias_headers, "catlass/gemm/dispatch_policy.hpp")
 

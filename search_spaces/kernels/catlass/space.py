@@ -4,6 +4,8 @@ Left out because they cannot win: tiles beyond the matrix, an `l0_k` that leaves
 step, swizzles that repeat another's order, and core counts that save no wave.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES
@@ -11,7 +13,7 @@ from search_spaces.kernels.catlass.rules import STAGES, alignment
 from search_spaces.moves import few_depths, with_quick_form
 from search_spaces.problem import Problem
 from search_spaces.soc import Soc
-from search_spaces.table import Ints, Table, ceil_div, floor_pow2, round_up
+from search_spaces.table import Bools, Ints, Table, ceil_div, floor_pow2, round_up
 
 STOCK_OFFSET = 3
 MAX_OFFSET = 16
@@ -40,9 +42,10 @@ def task_count(p: Problem, t: Table) -> Ints:
 
 def depth_limits(p: Problem, soc: Soc, t: Table) -> tuple[Ints, Ints]:
     """Give the largest `l1_k` and `l0_k` that fit beside each row's tile."""
-    l1_k = (soc.l1_bytes - t.l1_n * p.bias_bytes) / (STAGES * p.in_bytes * (t.l1_m + t.l1_n))
-    l0_k = np.minimum(soc.l0a_bytes / t.l1_m, soc.l0b_bytes / t.l1_n) / (STAGES * p.in_bytes)
-    return l1_k.astype(np.int64), l0_k.astype(np.int64)
+    pair_bytes = int(STAGES * p.in_bytes)
+    room = soc.l1_bytes - t.l1_n * p.bias_bytes if p.bias else soc.l1_bytes
+    l0_k = np.minimum(soc.l0a_bytes // pair_bytes // t.l1_m, soc.l0b_bytes // pair_bytes // t.l1_n)
+    return room // pair_bytes // (t.l1_m + t.l1_n), l0_k
 
 
 def with_ordinary_depth(p: Problem, soc: Soc, t: Table) -> Table:
@@ -56,6 +59,12 @@ def with_ordinary_depth(p: Problem, soc: Soc, t: Table) -> Table:
 
 def output_tiles(p: Problem, soc: Soc) -> Table:
     """Give every output tile that fits L0C, with ordinary values for the other knobs."""
+    return _output_tiles(p, soc, p.loaded_groups)
+
+
+@lru_cache(1)
+def _output_tiles(p: Problem, soc: Soc, loaded_groups: int) -> Table:
+    """Keep the last table, as a family's kernels ask in turn. Equal problems can differ in loaded groups."""
     step = alignment(p)
     longest = int(soc.l0a_bytes / (STAGES * p.in_bytes * step))
     rows = Table({"l1_m": np.arange(step, min(round_up(task_rows(p), step), longest) + 1, step)})
@@ -76,8 +85,16 @@ def output_tiles(p: Problem, soc: Soc) -> Table:
     return with_ordinary_depth(p, soc, t)
 
 
-def quick_depths(p: Problem, soc: Soc, t: Table) -> Table:
-    tile, l1_k, l0_k = few_depths(p, ceil_div(p.k, t.split_k), *depth_limits(p, soc, t), alignment(p))
+def quick_depths(p: Problem, soc: Soc, t: Table, streams: Bools | bool = False) -> Table:
+    """Give a few depths that suit a slice of K, or where a row `streams`, a core's share of the last wave."""
+    k = ceil_div(p.k, t.split_k)
+    if streams is not False:
+        # Shares are whole steps, so the best depth is often a little over an even part of the mean share.
+        shares = ceil_div(task_count(p, t) % t.cores * p.k, t.cores) * streams
+        cut = shares.nonzero()[0]
+        t = Table.join([t, t.take(cut), t.take(cut)])
+        k = np.concatenate([k, shares[cut], shares[cut] + shares[cut] // 16])
+    tile, l1_k, l0_k = few_depths(p, k, *depth_limits(p, soc, t), alignment(p))
     return t.take(tile).set(l1_k=l1_k, l0_k=l0_k)
 
 

@@ -8,6 +8,7 @@ from search_spaces.dtypes import ACCUMULATOR_BYTES
 from search_spaces.kernel import Evidence
 from search_spaces.kernels.catlass import rules, space
 from search_spaces.kernels.catlass.base import FLOAT_TYPES, CatlassKernel, example_tiling, tiled_schedule
+from search_spaces.moves import already_quick
 from search_spaces.problem import Problem
 from search_spaces.schedule import Finish, Schedule
 from search_spaces.soc import ARCH_A2, Soc
@@ -26,7 +27,8 @@ def with_ordinary_split(p: Problem, soc: Soc, t: Table) -> Table:
     """Set the fewest slices that keep the cores about as busy as any split does."""
     slices = np.arange(1, max(soc.cube_cores, 4) + 1)
     waves = ceil_div(space.task_count(p, t)[:, None] * slices, soc.cube_cores)
-    length = waves * (p.k / slices + 256) + np.where(slices > most_slices(p, soc, t)[:, None], np.inf, 0)
+    length = waves * (p.k / slices + 256)
+    length[slices > most_slices(p, soc, t)[:, None]] = np.inf
     return space.with_ordinary_depth(p, soc, t.set(split_k=slices[length.argmin(axis=1)]))
 
 
@@ -43,7 +45,7 @@ class SplitK(CatlassKernel):
     archs = (ARCH_A2,)
     types: Mapping[str, tuple[str, ...]] = FLOAT_TYPES
     rules = (*rules.BLOCK_RULES, rules.SPLIT)
-    moves = (vary_split, space.vary_depth, space.vary_order)
+    moves = (already_quick(vary_split), space.vary_depth, space.vary_order)
     swizzle_type = "SplitkGemmIdentityBlockSwizzle"
 
     def stock(self, p: Problem, soc: Soc) -> Tiling:

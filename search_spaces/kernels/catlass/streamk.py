@@ -1,9 +1,12 @@
 """`catlass.streamk`: example 37. The tiles of the last, partial wave are cut along K over all cores."""
 
+from functools import partial
+
 from search_spaces.dtypes import ACCUMULATOR_BYTES
 from search_spaces.kernel import Evidence
 from search_spaces.kernels.catlass import rules, space
 from search_spaces.kernels.catlass.base import CatlassKernel, example_tiling, tiled_schedule
+from search_spaces.moves import with_quick_form
 from search_spaces.problem import Problem
 from search_spaces.schedule import Finish, Schedule, Split
 from search_spaces.soc import ARCH_A2, Soc
@@ -33,7 +36,7 @@ class StreamK(CatlassKernel):
     archs = (ARCH_A2,)
     types = {"fp16": ("fp16",), "bf16": ("bf16",), "fp32": ("fp32",)}
     rules = (*rules.BLOCK_RULES, rules.NO_SPLIT)
-    moves = (space.vary_depth, space.vary_swizzle)
+    moves = (with_quick_form(partial(space.quick_depths, streams=True))(space.vary_depth), space.vary_swizzle)
     swizzle_type = "StreamkGemmIdentityBlockSwizzle"
 
     def stock(self, p: Problem, soc: Soc) -> Tiling:

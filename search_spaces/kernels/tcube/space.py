@@ -7,12 +7,15 @@ import numpy as np
 
 from search_spaces.dtypes import ACCUMULATOR_BYTES
 from search_spaces.kernels.tcube.rules import base_tile_bytes, depth_unit, loads_keep_step, side_units
+from search_spaces.moves import few_depths, with_quick_form
 from search_spaces.problem import Problem
 from search_spaces.soc import Soc
 from search_spaces.table import Ints, Table, ceil_div, floor_pow2, round_up
 
 _ORDINARY_TILES = ((128, 256), (256, 128), (128, 128), (16, 16))
 _LONGEST_SIDE = 512
+_ROUND_SIDES = np.array([512, 64, 128, 256])
+_QUICK_BLOCKS = 12
 _WIDEST_SCALED = 256
 """The fixpipe buffer holds this many scales, and the bias table this many values."""
 
@@ -68,7 +71,7 @@ def _deepest_base_k(p: Problem, soc: Soc, t: Table) -> Ints:
 
 
 def _with_ordinary_depth(p: Problem, soc: Soc, t: Table) -> Table:
-    """The deepest powers of two that fit, but shallow enough that loads overlap the cube on a short K."""
+    """Set the deepest powers of two that fit, but so that loads still overlap the cube on a short K."""
     twice = 2 * t.baseM * t.baseN * ACCUMULATOR_BYTES <= soc.l0c_bytes
     twice &= 2 * t.baseN * _uses_tables(p) <= _WIDEST_SCALED
     t = t.set(baseK=floor_pow2(_deepest_base_k(p, soc, t)), dbL0C=1 + twice)
@@ -78,7 +81,7 @@ def _with_ordinary_depth(p: Problem, soc: Soc, t: Table) -> Table:
 
 
 def _most_steps(p: Problem, soc: Soc, t: Table, resident: str) -> Ints:
-    """Base tiles along K in each double buffer of the operands that stream."""
+    """Count the base tiles along K in each double buffer of the operands that stream."""
     a, b = base_tile_bytes(p, t)
     nothing = np.zeros_like(t.baseK)
     held = _with_steps(p, t, nothing, nothing, resident)
@@ -100,8 +103,35 @@ def _with_steps(p: Problem, t: Table, step_a: Ints, step_b: Ints, resident: str)
     return t.set(iterateOrder=0)
 
 
+def _quick_tiles(p: Problem, soc: Soc, t: Table) -> Table:
+    """Give the base tiles whose sides are powers of two, or cut the core's block into a few equal parts."""
+    t = t.take(slice(_QUICK_BLOCKS))
+    rows, columns = (
+        _few_sides(block, longest, unit)
+        for block, longest, unit in zip(
+            (t.singleCoreM, t.singleCoreN), _longest_sides(p, soc, t), side_units(p), strict=True
+        )
+    )
+    area = rows[:, :, None] * columns[:, None, :]
+    row, down, across = ((area > 0) & (area * ACCUMULATOR_BYTES <= soc.l0c_bytes)).nonzero()
+    return _with_ordinary_depth(p, soc, t.take(row).set(baseM=rows[row, down], baseN=columns[row, across]))
+
+
+def _few_sides(block: Ints, longest: Ints, unit: int) -> Ints:
+    """Give a row of sides for each block, with 0 in place of one that is too long or comes twice."""
+    parts = ceil_div(block[:, None], _ROUND_SIDES)
+    equal = np.concatenate(
+        [ceil_div(block[:, None], parts), ceil_div(block[:, None], parts[:, -2:] + 1)], axis=1
+    )
+    sides = np.concatenate([equal, np.broadcast_to(_ROUND_SIDES, parts.shape)], axis=1)
+    sides = np.sort(np.minimum(round_up(sides, unit), longest[:, None]), axis=1)
+    sides[:, 1:] *= sides[:, 1:] > sides[:, :-1]
+    return sides
+
+
+@with_quick_form(_quick_tiles)
 def vary_tile(p: Problem, soc: Soc, t: Table) -> Table:
-    """Every base tile that fits L0C and the core's block."""
+    """Give every base tile that fits L0C and the core's block."""
     unit_m, unit_n = side_units(p)
     t = _with_ordinary_depth(p, soc, t.set(baseM=unit_m, baseN=unit_n)).distinct()
     t, place = t.spread(_longest_sides(p, soc, t)[0] // unit_m)
@@ -111,16 +141,43 @@ def vary_tile(p: Problem, soc: Soc, t: Table) -> Table:
     return _with_ordinary_depth(p, soc, t.set(baseN=(place + 1) * unit_n))
 
 
+def _quick_depths(p: Problem, soc: Soc, t: Table) -> Table:
+    fits = soc.l1_bytes // (2 * p.in_bytes * np.minimum(t.baseM, t.baseN))
+    limits = fits.astype(np.int64), _deepest_base_k(p, soc, t)
+    tile, depth, base_k = few_depths(p, t.singleCoreK, *limits, depth_unit(p))
+    t, step = t.take(tile).set(baseK=base_k), depth // base_k
+    t = Table.join(
+        part
+        for resident in _residents(p)
+        for fit in [step <= _most_steps(p, soc, t, resident)]
+        for part in _stepped(p, t.take(fit), step[fit], resident)
+    )
+    a, b = base_tile_bytes(p, t)
+    fit = a * t.depthA1 + b * t.depthB1 + t.baseN * p.bias_bytes <= soc.l1_bytes
+    return t.take(fit & loads_keep_step(p, soc, t))
+
+
+def _residents(p: Problem) -> tuple[str, ...]:
+    return ("none", "a", "b") if p.ib_share == "none" else (p.ib_share,)
+
+
+def _stepped(p: Problem, t: Table, step: Ints, resident: str) -> list[Table]:
+    """Give both operands that step; where both stream, also either of them twice that."""
+    return [
+        _with_steps(p, t, a * step, b * step, resident).take(max(a, b) * step <= ceil_div(p.k, t.baseK))
+        for a, b in (((1, 1), (2, 1), (1, 2)) if resident == "none" else ((1, 1),))
+        if len(t) or resident == _residents(p)[0]
+    ]
+
+
+@with_quick_form(_quick_depths)
 def vary_depth(p: Problem, soc: Soc, t: Table) -> Table:
-    """Every baseK and K step; either operand may take twice the other's step, or stay in L1."""
+    """Give every baseK and K step; either operand may take twice the other's step, or stay in L1."""
     t, place = t.spread(_deepest_base_k(p, soc, t) // depth_unit(p))
     t = t.set(baseK=(place + 1) * depth_unit(p))
     parts = []
-    for resident in ("none", "a", "b") if p.ib_share == "none" else (p.ib_share,):
+    for resident in _residents(p):
         rows, place = t.spread(_most_steps(p, soc, t, resident))
-        step = place + 1
-        for a, b in ((1, 1), (2, 1), (1, 2)) if resident == "none" else ((1, 1),):
-            within_k = max(a, b) * step <= ceil_div(p.k, rows.baseK)
-            parts.append(_with_steps(p, rows, a * step, b * step, resident).take(within_k))
+        parts += _stepped(p, rows, place + 1, resident)
     t = Table.join(parts)
     return t.take(loads_keep_step(p, soc, t))

@@ -11,9 +11,9 @@ from search_spaces.kernels.catlass import space, splitk
 from search_spaces.kernels.catlass.dynamic.stock import stock_tiling
 from search_spaces.kernels.catlass.dynamic.stock_padding import LARGE_OUTPUT
 from search_spaces.kernels.catlass.dynamic.variants import Serial, as_launched, deepest_l0_k
-from search_spaces.kernels.catlass.padding import PAD_ALIGNMENT, needs_padding
+from search_spaces.kernels.catlass.padding import PAD_ALIGNMENT, needs_padding, nz_pass_fails
 from search_spaces.kernels.catlass.streamk import cuts_a_wave
-from search_spaces.moves import with_quick_form
+from search_spaces.moves import already_quick, with_quick_form
 from search_spaces.problem import Problem
 from search_spaces.schedule import Padding
 from search_spaces.soc import Soc
@@ -48,41 +48,47 @@ def _streamed(p: Problem, t: Table) -> Table:
 
 
 def _completed(p: Problem, soc: Soc, t: Table) -> Table:
-    """With nothing to pad, the common variant does the same without the vector cores."""
+    """Set `l0_k`. With nothing to pad, take the common variant, which launches no vector cores."""
     idle = (t.serial == Serial.PADDED) & (t.pad_a + t.pad_b + t.pad_c == 0)
     return t.set(serial=np.where(idle, Serial.COMMON, t.serial), l0_k=deepest_l0_k(p, soc, t))
 
 
+@already_quick
 def vary_variant(p: Problem, soc: Soc, t: Table) -> Table:
+    """Give each output tile under every variant, and every padding, that can run it."""
     if p.dtype == "int8":
         return t
-    plain = t.set(serial=Serial.PADDED, split_k=1, pad_a=0, pad_b=0, pad_c=0, cores=soc.cube_cores)
-    plain = space.with_ordinary_depth(p, soc, plain).distinct()
+    row_of_tile = {tile: row for row, tile in enumerate(zip(t.l1_m.tolist(), t.l1_n.tolist(), strict=True))}
+    plain = t.take(list(row_of_tile.values()))
+    plain = plain.set(serial=Serial.PADDED, split_k=1, pad_a=0, pad_b=0, pad_c=0, cores=soc.cube_cores)
+    plain = space.with_ordinary_depth(p, soc, plain)
     variants = [plain, _split(splitk.vary_split(p, soc, plain)), _streamed(p, plain)]
     if p.n % PAD_ALIGNMENT and p.m * p.n > LARGE_OUTPUT:
         variants += [plain.set(serial=serial, pad_c=1) for serial in (Serial.PADDED, Serial.STAGED_OUTPUT)]
     unpadded = Table.join(variants)
-    options = product(*((0, Padding.NZ) if awkward else (0,) for awkward in _awkward_operands(p)))
+    options = product(*((0, Padding.NZ) if pads else (0,) for pads in _worth_padding(p)))
     parts = [unpadded.set(pad_a=pad_a, pad_b=pad_b) for pad_a, pad_b in options]
 
-    tiles = space.task_count(p, plain)
-    small = plain.set(serial=Serial.SMALL, l1_k=round_up(p.k, p.c0), cores=tiles)
-    return _completed(p, soc, Table.join([*parts, small.take(tiles <= soc.cube_cores)]))
+    depth = round_up(p.k, p.c0)
+    if 2 * p.c0 * depth * p.in_bytes <= soc.l1_bytes:
+        tiles = space.task_count(p, plain)
+        fits = (tiles <= soc.cube_cores) & ((plain.l1_m + plain.l1_n) * (depth * p.in_bytes) <= soc.l1_bytes)
+        parts.append(plain.set(serial=Serial.SMALL, l1_k=depth, cores=tiles).take(fits))
+    return _completed(p, soc, Table.join(parts))
 
 
-def _awkward_operands(p: Problem) -> list[bool]:
-    """Unaligned rows, or rows so far apart that their loads conflict."""
+def _worth_padding(p: Problem) -> list[bool]:
+    """Say if A, and B, can be padded, and has unaligned rows or rows so far apart that loads conflict."""
     p = as_launched(p)
-    strides = p.a_stride, p.b_stride
-    return [
-        unaligned or stride % 16384 == 0 for unaligned, stride in zip(needs_padding(p), strides, strict=True)
-    ]
+    operands = zip(needs_padding(p), (p.a_stride, p.b_stride), nz_pass_fails(p), strict=True)
+    return [(unaligned or stride % 16384 == 0) and not fails for unaligned, stride, fails in operands]
 
 
 def _quick_depths(p: Problem, soc: Soc, t: Table) -> Table:
     if p.dtype == "int8":
         return space.quick_depths(p, soc, t)
-    rows = space.quick_depths(p, soc, t.take(t.serial != Serial.SMALL))
+    rows = t.take(t.serial != Serial.SMALL)
+    rows = space.quick_depths(p, soc, rows, rows.serial == Serial.STREAM_K)
     return _completed(p, soc, rows.take((rows.l1_k % _DEPTH_STEP == 0) | (rows.l1_k >= p.k)))
 
 

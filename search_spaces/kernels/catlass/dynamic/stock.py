@@ -1,5 +1,7 @@
 """The examples' own heuristic. Its last step takes the first variant whose conditions hold."""
 
+from functools import lru_cache
+
 from search_spaces.kernels.catlass import space
 from search_spaces.kernels.catlass.dynamic.stock_padding import (
     L2_BYTES,
@@ -15,6 +17,12 @@ from search_spaces.table import Table, Tiling, ceil_div
 
 
 def stock_tiling(p: Problem, soc: Soc) -> Tiling:
+    return dict(_chosen(p, soc))
+
+
+@lru_cache(1)
+def _chosen(p: Problem, soc: Soc) -> Tiling:
+    """Keep the last choice, which both the search and its seeds ask for."""
     tile = _tile(*stock_tile(p, soc))
     if p.dtype == "int8":
         t = tile | {"serial": Serial.PER_TOKEN, "cores": min(_tiles(p, tile), soc.cube_cores)}

@@ -1,18 +1,17 @@
 """The compiled variants that `serial` chooses between, and what each derives for itself."""
 
 from dataclasses import replace
-from enum import IntEnum
 
 import numpy as np
 
 from search_spaces.problem import Problem
 from search_spaces.soc import Soc
-from search_spaces.table import Bools, Ints, Table, ceil_div
+from search_spaces.table import Bools, Code, Ints, Table, ceil_div
 
 _STAGED_TILES = 12
 
 
-class Serial(IntEnum):
+class Serial(Code):
     """Left out: 5 to 8, which example 102 never selects, and 9, which multiplies on the vector cores."""
 
     COMMON = 0
