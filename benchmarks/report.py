@@ -21,14 +21,16 @@ from tilewright.cli.output import print_table
 from tuner.cost_model import CostModel
 from tuner.report import Source, build_report
 from tuner.report.case import Case, long_rows, stored_rows
+from tuner.report.changes import author_changes
 from tuner.report.diagnosis import diagnose
 from tuner.report.estimates import Estimator
 from tuner.report.observations import Observation
 from tuner.report.results import Cause
+from tuner.report.tuning import tuned_changes
 from tuner.workloads import Entry, WorkloadOptions, read_workload
 
 _NO_CAUSE = {Cause.UNEXPLAINED, Cause.AT_LIMIT, Cause.NOT_MODELLED}
-_TWIN_SIDES = 0.05
+_TWIN_SIDES = 0.1
 _TIE = 0.03
 """Twins whose times are closer than this have no sign to get right."""
 _ROWS = 1_000_000
@@ -56,7 +58,7 @@ def judge_findings(timings: Timings, estimators: dict[Soc, Estimator]) -> list[l
         if 1.3 < ratio <= 3:
             continue
         case = Case(Entry(p, Usage(1, time_us)), Observation(), estimator, estimator.default(p))
-        findings = diagnose(case).findings
+        findings = diagnose(case, [*author_changes(case), *tuned_changes(case)]).findings
         if ratio <= 1.3:
             told.append(any(finding.remedy for finding in findings))
         else:

@@ -18,7 +18,7 @@ def print_report_text(report: Report, *, with_problems: bool) -> None:
         say(f"{place}. {change.subject}: {change.text} {summary.saving_text(change.saving)}", indent=3)
         _print_code(change.how)
     if report.comparison:
-        _print_comparison(report.comparison, report)
+        _print_comparison(report.comparison)
     if report.choices:
         _print_choices(report)
     if with_problems and report.diagnoses:
@@ -39,9 +39,8 @@ def _print_rest(count: int, noun: str) -> None:
         say(f"And {counted(count - _MOST_ROWS, noun)}; -o and --json give more.")
 
 
-def _print_comparison(comparison: Comparison, report: Report) -> None:
-    print()
-    say(" ".join(summary.comparison_sentences(comparison, report)))
+def _print_comparison(comparison: Comparison) -> None:
+    print("\nBefore and after, as measured over all calls:")
     rows = [
         {
             "Calls": summary.side_text(pairing.later or pairing.earlier),

@@ -10,16 +10,18 @@ from search_spaces.wording import counted
 from tuner.cost_model import CostModel
 from tuner.formats.sheets import printable
 from tuner.report.case import Case
+from tuner.report.changes import author_changes
 from tuner.report.choices import compare_choices
 from tuner.report.comparison import compare
 from tuner.report.diagnosis import diagnose
 from tuner.report.estimates import Estimator
 from tuner.report.observations import Observation, Observer
 from tuner.report.results import Comparison, Diagnosis, Measured, Report
+from tuner.report.tuning import tuned_changes
 from tuner.workloads import Workload, WorkloadOptions, read_upload, read_workload
 
-_TUNED, _MODELLED = 100, 1500
-"""How many problems get a search for tuned tilings, and any prediction at all."""
+_TUNED, _REMEDIED, _PREDICTED = 100, 400, 3000
+"""How many problems get a search for tuned tilings, the other remedies, and any prediction at all."""
 
 
 @dataclass(frozen=True)
@@ -95,10 +97,11 @@ def _diagnoses(
         p = case.entry.problem
         case = replace(
             case,
-            default=estimator.default(p) if place < _MODELLED else None,
+            default=estimator.default(p) if place < _PREDICTED else None,
             is_trained=bool({(p.n, p.k, p.m), (p.k, p.n, p.m)} & gradients),
         )
-        yield diagnose(case, tries_tuning=place < _TUNED)
+        changes = author_changes(case) if place < _REMEDIED else []
+        yield diagnose(case, [*changes, *(tuned_changes(case) if place < _TUNED else ())])
 
 
 def _notes(workload: Workload, seen: dict[Problem, Observation], estimator: Estimator) -> Iterator[str]:
@@ -112,14 +115,16 @@ def _notes(workload: Workload, seen: dict[Problem, Observation], estimator: Esti
         )
     if seen and not any(each.block_counts for each in seen.values()):
         yield "The profile has no block counts (Block Dim), so idle cores are inferred from the model."
-    if stand_ins := sum(estimator.used_stand_in(entry.problem) for entry in workload.entries):
+    if stand_ins := sum(estimator.lacks_cann_tiling(entry.problem) for entry in workload.entries):
         yield (
-            f"For {counted(stand_ins, 'problem')} CANN's own tiling is not known. The model's best stands in "
-            "for it, so no gain from tuning is claimed there."
+            f"For {counted(stand_ins, 'problem')} CANN's own tiling is not known. Another stands in for "
+            "it, so no gain from tuning is claimed there."
         )
     if len(workload.entries) > _TUNED:
-        rest = f", and only {_MODELLED:,} were predicted" if len(workload.entries) > _MODELLED else ""
-        yield f"Tuned tilings were tried for the {_TUNED} problems with most time above their floor{rest}."
+        yield (
+            f"Of the problems with most time above their floor, {_TUNED} were tried with tuned tilings, "
+            f"up to {_REMEDIED} with the other remedies, and up to {_PREDICTED:,} were predicted."
+        )
 
 
 def _measured(workload: Workload, seen: dict[Problem, Observation]) -> list[Measured]:

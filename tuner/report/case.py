@@ -1,6 +1,7 @@
 """One problem under study, and the facts of its shape that causes and changes both use."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from search_spaces import Problem, Soc
 from search_spaces.kernels.tcube.fields import LONGEST_ROW
@@ -25,14 +26,14 @@ class Case:
     def soc(self) -> Soc:
         return self.estimator.soc
 
-    @property
+    @cached_property
     def called(self) -> Problem:
         """Give the problem as the program called it, before CANN converted its operands."""
         p = self.entry.problem
         p = replace(p, format_a="nd") if self.seen.made_nz_us("A") else p
         return replace(p, format_b="nd") if self.seen.made_nz_us("B") else p
 
-    @property
+    @cached_property
     def floor_us(self) -> float:
         return self.estimator.floor_us(self.entry.problem)
 
@@ -44,6 +45,11 @@ class Case:
     @property
     def present_us(self) -> float:
         return self.kernel_us + self.seen.conversion_us
+
+    @property
+    def is_launch_bound(self) -> bool:
+        launch_us = self.estimator.launch_us
+        return self.floor_us <= min(launch_us, self.kernel_us / 2) and self.kernel_us <= 3 * launch_us
 
     @property
     def other_conversions_us(self) -> float:

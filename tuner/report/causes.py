@@ -12,6 +12,7 @@ from tuner.report.results import Cause
 
 _SLOW = 1.5
 """Times the floor, beside the launch. A faster matmul has no fault, whatever its shape."""
+_FAR_SLOWER = 1.25
 _BUSY = 0.8
 _PIPE_JOBS = {
     "mte2": "MTE2, which loads the operands into L1,",
@@ -22,11 +23,18 @@ _PIPE_JOBS = {
 
 
 def is_slow(case: Case) -> bool:
-    return case.present_us > _SLOW * case.floor_us + case.estimator.launch_us()
+    return case.present_us > _SLOW * case.floor_us + case.estimator.launch_us
+
+
+def is_beyond_the_model(case: Case) -> bool:
+    """Say whether the operator ran far slower than the model expects of it."""
+    return bool(case.default and is_slow(case) and case.kernel_us > _FAR_SLOWER * case.default.time.high_us)
 
 
 def find_causes(case: Case) -> dict[Cause, str]:
     """Give what bounds the matmul, and if it is slow, what is wrong with it."""
+    if not case.estimator.knows_cube_rate(case.entry.problem):
+        return {Cause.NOT_MODELLED: f"{case.soc.arch_title} has no known rate for these types: check --soc."}
     found = {
         Cause.FORMAT_CONVERSION: _conversions(case),
         Cause.MEMORY_BOUND: _memory_bound(case),
@@ -34,8 +42,8 @@ def find_causes(case: Case) -> dict[Cause, str]:
     }
     if is_slow(case):
         found |= {Cause.LONG_STRIDE: long_stride(case), Cause.UNALIGNED: unaligned(case)}
-        # More cores do not help one that waits for the memory or the launch.
-        if not (found[Cause.MEMORY_BOUND] or found[Cause.LAUNCH_BOUND]):
+        # More cores do not help one that waits for the memory or the launch as it should.
+        if is_beyond_the_model(case) or not (found[Cause.MEMORY_BOUND] or found[Cause.LAUNCH_BOUND]):
             found[Cause.IDLE_CORES] = _idle_cores(case)
         if not any(found.values()):
             found[Cause.BUSY_PIPE] = _busy_pipe(case)
@@ -79,6 +87,8 @@ def unaligned(case: Case) -> str | None:
     p, unit = case.called, line_bytes(case.soc) // (2 if case.soc.arch == ARCH_A2 else 1)
     # Short rows that divide the unit lie side by side in it.
     rows = [r for r in stored_rows(p) if r.size_bytes % unit != 0 and unit % r.size_bytes != 0]
+    if p.batch * p.m * p.n * p.out_bytes < 0.1 * p.least_bytes:
+        rows = [r for r in rows if r.operand != "C"]  # So small an output does not matter.
     if not rows:
         return None
     text = f"Rows are not multiples of {unit} bytes: {', '.join(map(_size_text, rows))}."
@@ -91,7 +101,7 @@ def unaligned(case: Case) -> str | None:
 
 
 def _size_text(rows: Rows) -> str:
-    return f"{rows.operand}'s have {rows.size_bytes:,.0f} ({rows.axis.upper()} = {rows.length:,})"
+    return f"{rows.operand} has {rows.size_bytes:,.0f} bytes a row ({rows.axis.upper()} = {rows.length:,})"
 
 
 def _memory_bound(case: Case) -> str | None:
@@ -101,13 +111,14 @@ def _memory_bound(case: Case) -> str | None:
         return None
     # A short call cannot reach the memory's rate, so there the profile's pipes may decide.
     waits_for_loads = (case.seen.ratio("mte2") or 0) > max(2 * (case.seen.ratio("mac") or 0), 0.5)
-    streaming_us = max(case.kernel_us - case.estimator.launch_us(), 0.6 * case.kernel_us)
+    streaming_us = max(case.kernel_us - case.estimator.launch_us, 0.6 * case.kernel_us)
     if memory_us < (0.2 if waits_for_loads else 0.4) * streaming_us:
         return None
     weight_bytes = p.batch * p.loaded_groups * p.k * p.n * p.weight_bytes
-    moved = f"{p.least_bytes / 1e6:,.1f} MB, {min(weight_bytes / p.least_bytes, 1):.0%} of it weights (B)"
+    weights = min(weight_bytes / p.least_bytes, 1)
+    moved = f"{p.least_bytes / 1e6:,.1f} MB" + (f", {weights:.0%} of it weights (B)" if weights > 0.5 else "")
     if case.kernel_us >= memory_us:
-        rate = f"which takes {memory_us:,.1f} us at the memory's {soc.memory_gb_s:,} GB/s"
+        rate = f"at {memory_us / case.kernel_us:.0%} of the memory's {soc.memory_gb_s:,} GB/s"
     elif p.groups > 1:
         read = max(int(p.loaded_groups * case.kernel_us / memory_us), 1)
         rate = f"if {p.loaded_groups} experts get rows; its time allows for at most {read} (--active-groups)"
@@ -117,8 +128,8 @@ def _memory_bound(case: Case) -> str | None:
 
 
 def _launch_bound(case: Case) -> str | None:
-    launch_us = case.estimator.launch_us()
-    if case.floor_us > min(launch_us, case.kernel_us / 2) or case.kernel_us > 3 * launch_us:
+    launch_us = case.estimator.launch_us
+    if not case.is_launch_bound:
         return None
     fixed = (
         f" The model gives even an empty matmul {launch_us:,.1f} us." if launch_us < case.kernel_us else ""
@@ -133,7 +144,7 @@ def _idle_cores(case: Case) -> str | None:
     cores, blocks = case.soc.cube_cores, case.seen.blocks
     if blocks and blocks < _BUSY * cores:
         return f"The profile shows {counted(blocks, 'block')} on {cores} cube cores.{pipes_text(case)}"
-    if not case.default or case.default.is_stand_in:
+    if not case.default or not case.default.shows_cann_tiling:
         return None
     schedule = case.default.target.schedule(Table(case.default.tiling))
     tasks = int(schedule.task_count[0])

@@ -8,6 +8,7 @@ from search_spaces.kernels.tcube.fields import LONGEST_ROW
 from search_spaces.soc import ARCH_A2
 from search_spaces.table import ceil_div, round_up
 from search_spaces.wording import counted
+from tuner.report import snippets
 from tuner.report.case import Case, line_bytes, long_rows, stored_rows
 from tuner.report.results import Cause, Estimate
 
@@ -28,6 +29,7 @@ class Change:
     """How many calls it changes, if not all."""
     evidence: str = ""
     """What the finding says, where the change alone finds it."""
+    alters_shape: bool = False
 
 
 def author_changes(case: Case) -> list[Change]:
@@ -57,7 +59,8 @@ def _paddings(case: Case) -> Iterator[Change]:
             if side > sides.get(rows.axis, rows.length):
                 sides[rows.axis] = side
         options += [*({axis: side} for axis, side in sides.items()), sides]
-    tried = [(time, s) for s in options if s and (time := _time(case, p.with_shape(**_sides(p) | s)))]
+    options = [sides for place, sides in enumerate(options) if sides and sides not in options[:place]]
+    tried = [(time, s) for s in options if (time := _time(case, p.with_shape(**_sides(p) | s)))]
     if not tried:
         return
     # Of those that are as good as the best, the first changes least.
@@ -68,28 +71,17 @@ def _paddings(case: Case) -> Iterator[Change]:
     )
     yield Change(
         f"Pad {moves}, where the tensors are made and not in each call.",
-        _padding_code(p, sides),
+        snippets.padding(p, sides),
         (Cause.FORMAT_CONVERSION, Cause.UNALIGNED),
         time,
         case.other_conversions_us if not long_rows(p, case.soc) else case.seen.conversion_us,
         evidence=f"Its rows are not multiples of {line} bytes, so copies of them straddle cache lines.",
+        alters_shape=True,
     )
 
 
 def _sides(p: Problem) -> dict[str, int]:
     return {"m": p.m, "n": p.n, "k": p.k}
-
-
-def _padding_code(p: Problem, sides: dict[str, int]) -> str:
-    more = {axis: sides.get(axis, side) - side for axis, side in _sides(p).items()}
-    lines = [
-        f"{name} = F.pad({name}, (0, {more[columns]}, 0, {more[rows]}))  # {rows.upper()}×{columns.upper()}"
-        for name, (rows, columns) in (("a", "km" if p.trans_a else "mk"), ("b", "nk" if p.trans_b else "kn"))
-        if more[rows] or more[columns]
-    ]
-    kept = (f":{getattr(p, axis)}" if more[axis] else ":" for axis in "mn")
-    unpad = [f"c = c[..., {', '.join(kept)}]"] if more["m"] or more["n"] else []
-    return "\n".join(lines + unpad)
 
 
 def _chunks(case: Case) -> Iterator[Change]:
@@ -105,15 +97,17 @@ def _chunks(case: Case) -> Iterator[Change]:
                     (time.times(parts).plus(_sum_us(case, parts) if axis == "k" else 0), parts, size)
                 )
         if tried:
-            best_us = min(time.us for time, *_ in tried)
-            time, parts, size = next(each for each in tried if each[0].us <= 1.05 * best_us)
+            # The fewest chunks that the model cannot tell from the best.
+            enough_us = min(time.high_us for time, *_ in tried)
+            time, parts, size = next(each for each in tried if each[0].us <= enough_us)
             yield Change(
                 f"Cut the axis of {length:,} into {parts} chunks of up to {size:,}. "
-                "Each must be a tensor of its own, since a slice keeps the long stride.",
-                _chunk_code(axis, size, p),
+                "Produce each as a tensor of its own: a slice keeps the long stride, and a copy takes time.",
+                snippets.chunks(p, axis, size),
                 (Cause.FORMAT_CONVERSION, Cause.LONG_STRIDE),
                 time,
                 case.other_conversions_us,
+                alters_shape=True,
             )
 
 
@@ -121,19 +115,7 @@ def _sum_us(case: Case, parts: int) -> float:
     """Estimate the additions of the partial results: each is a launch, two reads and a write."""
     p = case.called
     moved_us = 3 * p.batch * p.m * p.n * p.out_bytes / (case.soc.memory_gb_s * 1e3)
-    return (parts - 1) * (moved_us + case.estimator.launch_us())
-
-
-def _chunk_code(axis: str, size: int, p: Problem) -> str:
-    call = "a @ b.t()" if p.trans_b else "a @ b"
-    call = call.replace("a", "a.t()") if p.trans_a else call
-    lines = {
-        "m": f"cs = [{call} for a in a_chunks]",
-        "n": f"cs = [{call} for b in b_chunks]",
-        "k": f"c = sum({call} for a, b in zip(a_chunks, b_chunks))",
-    }
-    head = f"# An LM head cuts its gradients too with [F.linear(x, w) for w in weight.split({size})]"
-    return f"{lines[axis]}  # {size} along {axis.upper()}\n{head}"
+    return (parts - 1) * (moved_us + case.estimator.launch_us)
 
 
 def _weight_layouts(case: Case) -> Iterator[Change]:
@@ -202,4 +184,5 @@ def _fusion(case: Case) -> Iterator[Change]:
                 count * run.count(p),
                 f"It ran {counted(count, 'time')} in a row of matmuls with one input shape and N of "
                 f"{', '.join(map(str, widths))}.",
+                alters_shape=True,
             )

@@ -4,16 +4,17 @@ from collections import defaultdict
 
 from tuner.report import causes
 from tuner.report.case import Case
-from tuner.report.changes import Change, author_changes
+from tuner.report.changes import Change
 from tuner.report.results import Cause, Diagnosis, Estimate, Finding, Remedy
-from tuner.report.tuning import tuned_changes
 
 _LEAST_SAVING = 0.05
 """Of a call's time. Nobody would edit a model for less."""
+_NEAR_FLOOR = 1.3
+_FAULTS = (Cause.LONG_STRIDE, Cause.UNALIGNED, Cause.IDLE_CORES, Cause.UNEXPLAINED)
 
 
-def diagnose(case: Case, *, tries_tuning: bool = True) -> Diagnosis:
-    """`tries_tuning` adds the search for tuned tilings, which takes most of the time."""
+def diagnose(case: Case, changes: list[Change]) -> Diagnosis:
+    """Find the causes of one problem's time, and which of these changes are worth making."""
     entry, conversion_us = case.entry, case.seen.conversion_us
     default = case.default.time if case.default else None
     if entry.is_part:
@@ -21,7 +22,6 @@ def diagnose(case: Case, *, tries_tuning: bool = True) -> Diagnosis:
         return Diagnosis(
             entry, conversion_us, case.floor_us, default, None, (Finding(Cause.NOT_MODELLED, text),)
         )
-    changes = [*author_changes(case), *(tuned_changes(case) if tries_tuning else ())]
     savings = [(change, _saving(case, change)) for change in changes]
     attainable = _attainable(case, savings)
     findings = _findings(case, savings, attainable) or [_no_finding(case, attainable)]
@@ -31,8 +31,11 @@ def diagnose(case: Case, *, tries_tuning: bool = True) -> Diagnosis:
 def _saving(case: Case, change: Change) -> Estimate | None:
     """Give what a change saves over all calls, or None where the model cannot tell that from nothing."""
     if change.time and case.default:
-        # The model's ratio scales the profiled time, but never to below what the model itself predicts.
-        new = change.time.times(max(case.kernel_us / case.default.time.us, 1))
+        scale = case.kernel_us / case.default.time.us
+        # A call that beats its prediction may be better tiled than we think. So only a new shape is scaled
+        # down with it, and no further than to near the floor.
+        least = _NEAR_FLOOR * case.floor_us / change.time.us if change.alters_shape else 1
+        new = change.time.times(max(scale, min(least, 1))).at_least(case.floor_us)
     else:
         new = Estimate(case.kernel_us, case.kernel_us, case.kernel_us)
     left_us = case.present_us - change.conversion_us
@@ -49,7 +52,7 @@ def _attainable(case: Case, savings: list[tuple[Change, Estimate | None]]) -> Es
     for change, saving in savings:
         if change.time and not change.calls:
             times.append(change.time.plus(change.conversion_us))
-        elif saving:
+        if saving:
             each = saving.times(1 / case.entry.usage.calls)
             times.append(Estimate(-each.us, -each.high_us, -each.low_us).plus(case.present_us))
     return min(times, key=lambda time: time.us)
@@ -67,6 +70,8 @@ def _findings(
             remedies[cause].append(Remedy(change.text, change.how, saving))
     if attainable and not remedies and causes.is_slow(case) and case.present_us > attainable.high_us:
         _add_unpriced(case, [change for change, _ in savings], attainable, texts, remedies)
+    if savings and not remedies and (fault := next((cause for cause in _FAULTS if cause in texts), None)):
+        texts[fault] += " No remedy gains more than the model's error."
     return [Finding(cause, texts[cause], tuple(remedies[cause])) for cause in Cause if cause in texts]
 
 
@@ -78,25 +83,25 @@ def _add_unpriced(
     remedies: defaultdict[Cause, list[Remedy]],
 ) -> None:
     """Suggest what to try where the call is slower than the model can account for, and promise nothing."""
-    if not texts:
+    if causes.is_beyond_the_model(case) and not texts.keys() & set(_FAULTS):
         texts[Cause.UNEXPLAINED] = (
-            f"It takes {case.present_us / attainable.us:.1f} times the model's best, and its shape shows no "
-            "cause. CANN may have chosen a poor tiling, or other work shared the chip."
+            f"It takes {case.present_us / attainable.us:.1f} times the model's best, and its shape does not "
+            "say why. CANN may have chosen a poor tiling, or other work shared the chip."
             f"{causes.pipes_text(case)}"
         )
-    faults = (Cause.LONG_STRIDE, Cause.UNALIGNED, Cause.IDLE_CORES, Cause.UNEXPLAINED)
-    timed = [(change.time.us, change) for change in changes if change.time and not change.calls]
-    for time_us, change in sorted(timed, key=lambda each: each[0]):
-        cause = next((cause for cause in faults if cause in texts and cause in change.cures), None)
-        if cause and not remedies[cause] and case.default and time_us <= case.default.time.us:
+    for change in changes:
+        cause = next((cause for cause in change.cures if cause in texts and cause in _FAULTS), None)
+        is_no_loss = change.time and case.default and change.time.low_us <= case.default.time.us
+        if cause and is_no_loss and not change.calls and not remedies.get(cause):
             remedies[cause].append(Remedy(change.text, change.how, None))
 
 
 def _no_finding(case: Case, attainable: Estimate | None) -> Finding:
-    if not attainable and causes.is_slow(case):
+    if not attainable and (causes.is_slow(case) or not case.entry.usage.observed_us):
         return Finding(Cause.NOT_MODELLED, f"The model has no time for it here.{causes.pipes_text(case)}")
+    verdict = "No cause stands out" if causes.is_slow(case) else "Already near the limit"
     return Finding(
         Cause.AT_LIMIT,
-        f"Already near the limit: {case.present_us / case.floor_us:.2f} times the floor, and no change "
-        f"gains more than the model's error.{causes.pipes_text(case)}",
+        f"{verdict}: it takes {case.present_us / case.floor_us:.2f} times the floor, and no change gains "
+        f"more than the model's error.{causes.pipes_text(case)}",
     )

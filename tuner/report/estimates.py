@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from search_spaces import Problem, Refused, Soc, Target, Tiling, targets_for
 from search_spaces.kernels.cann.bank_reach import bank_reach
+from search_spaces.kernels.cann.default import is_tiled_by_closed_code
 from search_spaces.registry import DEFAULT_FAMILY
 from tuner.answers.prediction import predicted_answer
 from tuner.cost_model import CostModel
@@ -22,6 +24,12 @@ class Prediction:
     is_stand_in: bool = False
     """Whether CANN's own tiling is unknown, and the best one of the nearest kernel was taken for it."""
 
+    @property
+    def shows_cann_tiling(self) -> bool:
+        """Say whether the tiling, and not just its time, is fit to draw conclusions from."""
+        p = self.target.problem
+        return not self.is_stand_in and (p.groups > 1 or not is_tiled_by_closed_code(p))
+
 
 class Estimator:
     """Predicts for one chip with a cold L2, and remembers what it has predicted."""
@@ -32,9 +40,12 @@ class Estimator:
 
     def floor_us(self, p: Problem) -> float:
         """Give the roofline, or only its memory part where the cube's rate for the type is unknown."""
-        has_rate = ("tf32" if p.tf32 else p.dtype) in self.soc.multiplies_per_cycle
-        return self.soc.floor_us(p) if has_rate else self.soc.memory_us(p)
+        return self.soc.floor_us(p) if self.knows_cube_rate(p) else self.soc.memory_us(p)
 
+    def knows_cube_rate(self, p: Problem) -> bool:
+        return ("tf32" if p.tf32 else p.dtype) in self.soc.multiplies_per_cycle
+
+    @cached_property
     def launch_us(self) -> float:
         """Predict the time of a matmul that has next to nothing to do."""
         smallest = self.default(Problem(16, 16, 16))
@@ -47,10 +58,10 @@ class Estimator:
             self._defaults[key] = self._default(p)
         return self._defaults[key]
 
-    def used_stand_in(self, p: Problem) -> bool:
+    def lacks_cann_tiling(self, p: Problem) -> bool:
         """Say whether `default` has been asked for this problem, and did not know CANN's tiling."""
         known = self._defaults.get((p, p.active_groups))
-        return known is not None and known.is_stand_in
+        return known is not None and not known.shows_cann_tiling
 
     def tuned(self, p: Problem, op_type: str) -> Iterator[Prediction]:
         """Give the best tiling of CANN's operator, if one can reach it, and that of our own kernels."""

@@ -15,7 +15,7 @@ from tuner.workloads import Reading, Task
 PIPES = ("mac", "mte2", "mte1", "fixpipe", "scalar")
 _SAMPLED_CALLS = 25
 _CONVERSIONS = {
-    *("TransData", "Transpose", "TransposeD", "Cast", "PadV3", "MemSet"),
+    *("TransData", "Transpose", "TransposeD", "Cast", "PadV3"),
     *("AsStrided", "Slice", "StridedSlice", "BroadcastTo"),
 }
 _MATMUL_CALL = re.compile(r"aclnn\w*?(matmul|mm|mv|linear|einsum)[a-z0-9]*(?=_)", re.IGNORECASE)
@@ -86,7 +86,7 @@ class Observer:
             self._see_matmul(stream, task, reading)
         elif task.op_type in _CONVERSIONS:
             stream.conversions.append((stream.others, task))
-        else:
+        elif task.op_type != "MemSet":  # It clears an output, in the middle of a call.
             stream.others += 1
             if stream.others <= _MOST_BETWEEN:
                 stream.first_others.append(task)

@@ -195,6 +195,11 @@ class Report:
     comparison: Comparison | None = None
 
     @property
+    def weighed(self) -> list[Diagnosis]:
+        """Give the problems that count in the totals. In a profile, those are the ones that have a time."""
+        return [each for each in self.diagnoses if each.observed_us or self.profiled_us is None]
+
+    @property
     def matmul_us(self) -> float:
         """Give the time of all matmuls, with the conversions that they launched."""
         if self.profiled_us is None:
@@ -207,4 +212,4 @@ class Report:
     @property
     def within_reach(self) -> Estimate:
         """Add up one remedy for each problem."""
-        return Estimate.total(saving for each in self.diagnoses if (saving := each.saving))
+        return Estimate.total(saving for each in self.weighed if (saving := each.saving))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import chain, zip_longest
 
 from search_spaces.wording import counted, problem_text, time_text
 from tuner.report.results import Cause, Choice, Comparison, Diagnosis, Estimate, Measured, Pairing, Report
@@ -32,7 +31,7 @@ class TopChange:
 def top_changes(report: Report) -> list[TopChange]:
     """Give the changes worth most. Remedies that say the same are one, and no problem counts twice."""
     helped: defaultdict[str, list[Diagnosis]] = defaultdict(list)
-    for each in report.diagnoses:
+    for each in report.weighed:
         if each.advice:
             helped[each.advice.text].append(each)
     changes = [
@@ -43,24 +42,30 @@ def top_changes(report: Report) -> list[TopChange]:
 
 
 def _joint_how(group: list[Diagnosis]) -> str:
-    """Give all the problems' first lines, then their second ones, and no line twice."""
-    hows = list(dict.fromkeys(each.advice.how for each in group if each.advice))
-    rows = zip_longest(*(how.splitlines() for how in hows[:_MOST_JOINED]))
-    lines = [line for line in dict.fromkeys(chain.from_iterable(rows)) if line]
-    if more := len(hows[_MOST_JOINED:]):
-        lines.append(f"# and likewise for {more:,} more")
-    return "\n".join(lines)
+    """Give the lines of each problem, and those that all of them end with only once."""
+    shapes = {each.advice.how: each.problem.shape for each in reversed(group) if each.advice}
+    hows = [how.splitlines() for how in reversed(shapes)][:_MOST_JOINED]
+    if len(hows) == 1:
+        return "\n".join(hows[0])
+    ending = hows[0][-1:] if len({how[-1] for how in hows}) == 1 else []
+    lines = []
+    for how, shape in zip(hows, reversed(shapes.values()), strict=False):
+        own = how[: len(how) - len(ending)]
+        lines += own if shape in own[0] else [f"# {shape}", *own]
+    more = [f"# and likewise for {len(shapes) - len(hows):,} more"] if len(shapes) > len(hows) else []
+    return "\n".join([*lines, *more, *ending])
 
 
 def headline(report: Report) -> list[str]:
-    """Say how much of the time is matmul, and how much of that is within reach."""
-    return [_share_sentence(report), _reach_sentence(report), *_choice_sentences(report.choices)]
+    """Say how much of the time is matmul, and how much of that is within reach. A comparison comes first."""
+    compared = _comparison_sentences(report.comparison, report) if report.comparison else []
+    return [*compared, _share_sentence(report), _reach_sentence(report), *_choice_sentences(report.choices)]
 
 
 def _share_sentence(report: Report) -> str:
     if report.profiled_us is None:
         what = "one step at each token count" if report.choices else "these calls"
-        return f"The matmuls of {what} are predicted to take {time_text(report.matmul_us)} us."
+        return f"The matmuls of {what} are predicted to take {rounded_text(report.matmul_us)} us."
     converting_us = sum(each.calls * each.conversion_us for each in report.diagnoses)
     part = (
         f", of which {time_text(converting_us)} us are conversions that they launched"
@@ -68,7 +73,7 @@ def _share_sentence(report: Report) -> str:
         else ""
     )
     return (
-        f"Matmuls take {report.matmul_us / report.profiled_us:.0%} of the profiled time: "
+        f"Matmuls take {_percent(report.matmul_us / report.profiled_us)} of the profiled time: "
         f"{time_text(report.matmul_us)} of {time_text(report.profiled_us)} us{part}."
     )
 
@@ -76,13 +81,13 @@ def _share_sentence(report: Report) -> str:
 def _reach_sentence(report: Report) -> str:
     reach = report.within_reach
     if reach.us:
-        of_all = f" and {reach.us / report.profiled_us:.0%} of the whole" if report.profiled_us else ""
+        of_all = f" and {_percent(reach.us / report.profiled_us)} of the whole" if report.profiled_us else ""
         return (
-            f"A predicted {range_text(reach)} is within reach, which is {reach.us / report.matmul_us:.0%} "
-            f"of the matmul time{of_all}."
+            f"A predicted {range_text(reach)} is within reach, which is "
+            f"{_percent(reach.us / report.matmul_us)} of the matmul time{of_all}."
         )
     fine = {Cause.AT_LIMIT, Cause.MEMORY_BOUND, Cause.LAUNCH_BOUND}
-    fine_us = sum(d.calls * d.present_us for d in report.diagnoses if {f.cause for f in d.findings} <= fine)
+    fine_us = sum(d.calls * d.present_us for d in report.weighed if {f.cause for f in d.findings} <= fine)
     if not fine_us:
         return "No change is predicted to gain more than the model's error."
     return (
@@ -104,6 +109,10 @@ def _choice_sentences(choices: tuple[Choice, ...]) -> list[str]:
         f"{gain:.1f} times as fast."
         for gain, quant, tokens in sorted(gains)[-1:]
     ]
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share < 0.0995 else f"{share:.0%}"
 
 
 def range_text(time: Estimate, unit: str = " us") -> str:
@@ -130,7 +139,7 @@ def choice_text(choice: Choice, current: Choice, tokens: int) -> str:
     return range_text(time) + (f", {now.us / time.us:.2f}x" if now and not choice.is_current else "")
 
 
-def comparison_sentences(comparison: Comparison, report: Report) -> list[str]:
+def _comparison_sentences(comparison: Comparison, report: Report) -> list[str]:
     before_us = sum(pairing.earlier_us for pairing in comparison.pairings)
     after_us = sum(pairing.later_us for pairing in comparison.pairings)
     sentences = [

@@ -8,11 +8,12 @@ from tuner.report.case import Case
 from tuner.report.changes import Change
 from tuner.report.estimates import Prediction
 from tuner.report.results import Cause
+from tuner.workloads.bank_shares import entry_reach
 
 
 def tuned_changes(case: Case) -> Iterator[Change]:
-    """Offer a tuned tiling, which takes an NPU to measure. It needs CANN's own tiling to compare with."""
-    if not case.default or case.default.is_stand_in:
+    """Offer a tuned tiling, which takes an NPU to measure. No tiling shortens a launch."""
+    if not case.default or case.is_launch_bound:
         return
     own = case.default
     for best in case.estimator.tuned(case.called, case.entry.usage.op_type):
@@ -20,15 +21,17 @@ def tuned_changes(case: Case) -> Iterator[Change]:
         command = f"tilewright tune {_arguments(case.called, case.soc)} --kernel {kernel.name}"
         if kernel.bank_operator:
             text = "Tune it on an NPU, and give CANN the result as a knowledge bank."
+            if (reach := entry_reach(case.entry, case.soc)).verdict != "yes":
+                text += f" The bank may not reach it: {reach.why}."
             export = f"tilewright export cann-bank --soc {case.soc.name} -o bank  # then TUNE_BANK_PATH=bank"
         else:
             text = f"Tune {kernel.name} on an NPU, and run it through tilewright_client.enable."
             export = f'tilewright export bundle --soc {case.soc.name} -o bundle  # then enable("bundle")'
         evidence = _evidence(own, best)
+        # Without CANN's own tiling to compare with, the model can promise no gain.
+        time = best.time if own.shows_cann_tiling else own.time
         cures = (Cause.IDLE_CORES, Cause.UNEXPLAINED, Cause.TILING)
-        yield Change(
-            text, f"{command}\n{export}", cures, best.time, case.other_conversions_us, None, evidence
-        )
+        yield Change(text, f"{command}\n{export}", cures, time, case.other_conversions_us, None, evidence)
 
 
 def _evidence(own: Prediction, best: Prediction) -> str:

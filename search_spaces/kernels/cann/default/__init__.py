@@ -13,6 +13,7 @@ from search_spaces.kernels.cann.default.base_tile import base_tiling
 from search_spaces.kernels.cann.default.l2_windows import four_row_windows, l2_budget_bytes, windows_that_fit
 from search_spaces.kernels.cann.default.templates import special_tilings
 from search_spaces.kernels.cann.matmul_rules import RULES
+from search_spaces.kernels.cann.nd2nz import converted_to_nz
 from search_spaces.problem import Problem
 from search_spaces.soc import Soc
 from search_spaces.table import ScalarTable
@@ -31,6 +32,12 @@ def default_tiling(p: Problem, soc: Soc) -> EstimatedStock:
             return EstimatedStock(tiling, uncertain)
         uncertain = True
     return EstimatedStock(base | (windows or four_row_windows(p, soc, base)), uncertain)
+
+
+def is_tiled_by_closed_code(p: Problem) -> bool:
+    """Say whether MatMulV3 takes the shape for decoding, and does not use its open tiler."""
+    plain = p.dtype in ("fp16", "bf16") and p.out_dtype == p.dtype and p.format_a == p.format_b == "nd"
+    return plain and p.m <= 128 and p.trans_b and not (p.trans_a or p.bias or any(converted_to_nz(p)))
 
 
 def _is_chosen_in_the_open(p: Problem) -> bool:
