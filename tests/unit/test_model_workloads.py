@@ -4,6 +4,7 @@ from search_spaces import InputError
 from tests.support.processes import ROOT
 from tests.support.workload_files import LLAMA3_8B, calls_by_key, read_config, read_text
 from tuner.workloads import WorkloadOptions, read_workload
+from tuner.workloads.models.traced import process
 
 DEEPSEEK_V3 = {
     "model_type": "deepseek_v3",
@@ -26,8 +27,13 @@ DEEPSEEK_V3 = {
 }
 
 
-def layers(config, tokens=16, tp=1, **fields):
-    workload = read_config(config, tokens=(tokens,), tp=tp, fields=fields)
+@pytest.fixture(autouse=True)
+def without_the_extra(monkeypatch):
+    monkeypatch.setattr(process, "can_trace", lambda: False)
+
+
+def layers(config, tokens=16, tp=1, ep=1, **fields):
+    workload = read_config(config, tokens=(tokens,), tp=tp, ep=ep, fields=fields)
     return {name: entry for entry in workload.entries for name in entry.layers}
 
 
@@ -121,6 +127,15 @@ def test_an_unfamiliar_multimodal_checkpoint_is_read_with_its_caveats():
         ({}, {"tp": 3}, "--tp 3 does not divide the 32 attention heads"),
         ({}, {"tokens": (0,)}, "tokens: must be from 1"),
         ({}, {"fields": {"quant": "awq"}}, "w8a8, w8a8_dynamic"),
+        (
+            {"num_local_experts": 6, "num_experts_per_tok": 2},
+            {"ep": 4},
+            "--ep 4 does not divide the 6 experts",
+        ),
+        ({"num_local_experts": 6, "num_experts_per_tok": 2}, {"ep": 3, "tp": 2}, "a multiple of the other"),
+        ({"index_n_heads": 64}, {}, "keys change its layers: index_n_heads"),
+        ({"model_type": "new", "mamba_d_state": 16}, {}, r"mamba_d_state; install .*tilewright\[models\]"),
+        ({"model_type": "bitnet"}, {}, "other layers than the usual"),
         ({"hidden_size": None}, {}, "config.json: hidden_size: is missing"),
         ({"vocab_size": [1]}, {}, "config.json: vocab_size"),
         ({"num_hidden_layers": 10**9}, {}, "num_hidden_layers: must be from 1 to 10,000"),
@@ -143,3 +158,57 @@ def test_a_bad_configuration_or_option_is_named(change, options, message):
 def test_broken_json_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         read_text(text, "config.json")
+
+
+@pytest.mark.parametrize(
+    ("tp", "ep", "key"),
+    [
+        (8, 8, "64x4096x7168,dtype=bf16,groups=32"),
+        (2, 16, "256x4096x7168,dtype=bf16,groups=16"),
+        (8, 2, "256x1024x7168,dtype=bf16,groups=128"),
+    ],
+)
+def test_expert_parallelism_gives_each_rank_some_experts(tp, ep, key):
+    found = layers(DEEPSEEK_V3, 64, tp, ep)
+    assert found["experts.gate_up_proj"].problem.key == key
+    assert found["shared_experts.down_proj"].problem.k == 2048 // tp
+
+
+def test_narrow_weights():
+    weights_only = layers(LLAMA3_8B, quant="w8a16")["o_proj"].problem
+    assert weights_only.key == "16x4096x4096,dtype=bf16,format_b=nz,quant=per_channel,weight_dtype=int8"
+    dense = layers(LLAMA3_8B, quant="w4a8")["o_proj"].problem
+    assert dense.key == "16x4096x4096,dtype=int8,format_b=nz,quant=per_token,weight_dtype=int4"
+    mixture = {name: entry.problem.weight_dtype for name, entry in layers(DEEPSEEK_V3, quant="w4a8").items()}
+    assert [mixture[name] for name in ("experts.down_proj", "o_proj", "lm_head")] == ["int4", "int8", "bf16"]
+
+
+def test_an_option_applies_or_gets_a_note():
+    workload = read_config(LLAMA3_8B, fields={"format_b": "nz", "trans_a": True}, ep=2, tokens=(8, 192))
+    assert {entry.problem.format_b for entry in workload.entries} == {"nz"}
+    assert [note.split()[0] for note in workload.notes] == ["the", "--trans-a", "--ep"]
+    assert "write 8192 for one" in workload.notes[0]
+
+
+def test_the_roots_number_type_comes_first():
+    assert layers({"dtype": "float16", "text_config": LLAMA3_8B})["o_proj"].problem.dtype == "fp16"
+    assert layers({"text_config": LLAMA3_8B})["o_proj"].problem.dtype == "bf16"
+
+
+def test_keys_that_leave_the_layers_alone_do_not_stop_an_unfamiliar_type():
+    harmless = {"rope_scaling": {"factor": 2}, "dim_model_base": 256, "layer_types": ["full_attention"] * 32}
+    workload = read_config(LLAMA3_8B | harmless | {"model_type": "minicpm"})
+    assert calls_by_key(workload) == calls_by_key(read_config(LLAMA3_8B))
+
+
+def test_without_the_extra_a_shared_case_is_read_rightly_or_refused(shared):
+    read = {}
+    for path in (shared / "cases" / "configs").iterdir():
+        try:
+            read[path.stem] = read_workload([str(path)], WorkloadOptions(tokens=(512,)))
+        except InputError as error:
+            assert "tilewright[models]" in str(error)
+    assert read.keys() == {"gemma3_defaults", "gemma3_defaults_with_vocab", "router_type"}
+    shapes = {entry.problem.shape for entry in read["gemma3_defaults"].entries}
+    assert shapes >= {"512x2048x960", "512x960x1024", "512x262208x960"}
+    assert "512x32x512,dtype=bf16,trans_b=1" in calls_by_key(read["router_type"])

@@ -1,7 +1,7 @@
 """Where problems come from: shapes, lists, profiles and model configurations."""
 
 from tuner.workloads.coverage import answered_share, coverage_text
-from tuner.workloads.model import QUANT_SCHEMES
+from tuner.workloads.models.serving import QUANT_SCHEMES
 from tuner.workloads.planning import Job, Plan, plan, planned_targets
 from tuner.workloads.profiles.product import Reading
 from tuner.workloads.profiles.tasks import Task

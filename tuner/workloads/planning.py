@@ -1,11 +1,11 @@
 """Gives each problem of a workload to the kernels that take it, and lists the rest."""
 
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
 
-from search_spaces import KERNELS, L2, Problem, Refused, Soc, Target, kernels_named, targets_for
-from search_spaces.registry import BUILT_IN_FAMILIES, DEFAULT_FAMILY
+from search_spaces import L2, Problem, Refused, Soc, Target, kernels_named, targets_for
+from search_spaces.registry import DEFAULT_FAMILY
+from search_spaces.target import family_for
 from search_spaces.wording import counted, problem_text
 from tuner.workloads.workload import Entry, Skipped, Workload
 
@@ -45,15 +45,7 @@ def planned_targets(soc: Soc, kernel: str | None, problem: Problem, l2: L2 = "co
 
     With no `kernel`, a problem that CATLASS refuses goes to the first built-in family that takes it.
     """
-    try:
-        return targets_for(soc, kernel or DEFAULT_FAMILY, problem, l2)
-    except Refused:
-        if not kernel:
-            for family in dict.fromkeys(member.family for member in list(KERNELS.values())):
-                if family in BUILT_IN_FAMILIES and family != DEFAULT_FAMILY:
-                    with suppress(Refused):
-                        return targets_for(soc, family, problem, l2)
-        raise
+    return targets_for(soc, kernel or family_for(soc, problem) or DEFAULT_FAMILY, problem, l2)
 
 
 def _other_families(jobs: list[Job]) -> list[str]:

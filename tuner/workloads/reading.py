@@ -11,8 +11,8 @@ from search_spaces.problem import is_shape
 from search_spaces.values import shown
 from tuner.formats.sheets import open_sheet, printable
 from tuner.workloads.builder import WorkloadBuilder
-from tuner.workloads.model import read_model
-from tuner.workloads.model_config import is_json
+from tuner.workloads.models.config import is_json
+from tuner.workloads.models.reading import read_model
 from tuner.workloads.problem_list import is_list_header, read_list
 from tuner.workloads.profiles.database import database_tasks, is_database
 from tuner.workloads.profiles.reading import profiles_in, read_profile

@@ -1,4 +1,4 @@
-"""A Hugging Face `config.json`: its values, checked, and how one rank of `--tp` shares them."""
+"""A Hugging Face `config.json`: its values, checked as they are asked for."""
 
 import json
 from collections.abc import Mapping
@@ -13,27 +13,28 @@ from tuner.formats.sheets import text_lines
 
 MAX_CONFIG_BYTES = 16 << 20
 MAX_LAYERS = 10_000
-_TEXT_SECTIONS = ("text_config", "llm_config", "language_config")
+_TEXT_SECTIONS = ("text_config", "llm_config", "language_config", "thinker_config")
 
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """Where models spell one value differently, the methods take all of its names."""
+    """Gives the language model's values. The methods take all the names that models have for one."""
 
+    root: Mapping[str, Any]
+    """The file as it is."""
+    section: Mapping[str, Any]
+    """The language model's own section, in the file of a multimodal model."""
     values: Mapping[str, Any]
-    tp: int
-    has_other_towers: bool
+    """The section's values, over the root's."""
 
     def get(self, *names: str) -> Any:
         return next((self.values[name] for name in names if self.values.get(name) is not None), None)
 
     def size(self, *names: str, default: int | None = None, most: int = MAX_DIMENSION) -> int:
-        """With a default, zero counts as absent, as it does for a model without experts."""
+        """Give a positive size. With a default, zero counts as absent, as for a model without experts."""
         value = self.get(*names)
         if value is None and default is None:
-            raise FieldError(
-                names[0], "is missing; is this the config.json of a decoder-only language model?"
-            )
+            raise FieldError(names[0], "is missing")
         size = 0 if value is None else parse_int(names[0], value)
         if size == 0 and default is not None:
             return default
@@ -51,10 +52,14 @@ class ModelConfig:
             raise FieldError(name, f"{shown(value)} is not a list of layers")
         return {parse_int(name, layer) for layer in value}
 
-    def shard(self, size: int, what: str) -> int:
-        if size % self.tp:
-            raise InputError(f"--tp {self.tp} does not divide the {size} {what}")
-        return size // self.tp
+    @property
+    def dtype(self) -> Any:
+        """Take the root's type first, as vLLM does."""
+        return self.root.get("torch_dtype") or self.root.get("dtype") or self.get("torch_dtype", "dtype")
+
+    @property
+    def has_other_towers(self) -> bool:
+        return bool(self.section or self.get("vision_config", "audio_config"))
 
     @property
     def model_type(self) -> str:
@@ -74,8 +79,7 @@ def is_json(path: Path, name: str) -> bool:
     return first.startswith("{") or name.lower().endswith(".json")
 
 
-def load_config(path: Path, name: str, tp: int) -> ModelConfig:
-    """Of a multimodal model, the language model's section."""
+def load_config(path: Path, name: str) -> ModelConfig:
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise InputError(f"{name} is over the limit of {MAX_CONFIG_BYTES >> 20} MiB for a config.json")
     text = "".join(text_lines(path, name))
@@ -89,8 +93,19 @@ def load_config(path: Path, name: str, tp: int) -> ModelConfig:
         raise InputError(f"{name}: its nesting is too deep, or a number too long") from None
     if not isinstance(values, dict):
         raise InputError(f"{name} is JSON, but not a model's configuration")
-    section: dict[str, Any] = next(
-        (values[key] for key in _TEXT_SECTIONS if isinstance(values.get(key), dict)), {}
-    )
-    given = {key: value for key, value in section.items() if value is not None}
-    return ModelConfig(values | given, tp, has_other_towers=bool(section) or "vision_config" in values)
+    section: dict[str, Any] = {}
+    merged = inner = values
+    while inner := text_section(inner):
+        section = inner
+        merged = {
+            key: value for key, value in merged.items() if key != "head_dim"
+        }  # That is another tower's.
+        merged = merged | {
+            key: value for key, value in section.items() if value is not None or key not in merged
+        }
+    return ModelConfig(values, section, merged)
+
+
+def text_section(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the section that holds a multimodal model's language model, or an empty one."""
+    return next((values[key] for key in _TEXT_SECTIONS if isinstance(values.get(key), dict)), {})
