@@ -31,9 +31,9 @@ def serve(
 
     settings = Settings.from_environment()
     token = settings.token.get_secret_value() if settings.token else secrets.token_urlsafe(24)
+    for file in kernel or ():
+        use_kernel(file, db)
     with server.listen(host, port) as listener, open_database(db) as database:
-        for file in kernel or ():
-            use_kernel(file, database)
         app = create_app(database, token, settings)
         app.state.lookups.misses.warm_up()
         url = server.url_of(listener)
