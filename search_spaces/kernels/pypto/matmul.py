@@ -65,7 +65,8 @@ class PyptoMatmul(Kernel):
         "fp16, bf16, fp32, int8; fp8 and TF32 on Ascend 950; a bias; a batch; NZ; per-channel or MX scales"
     )
     evidence = Evidence(
-        rules="read from PyPTO's manual and source", model="no timings of this kernel or of PyPTO's scheduler"
+        rules="PyPTO's manual, and its compiler's verdicts on A2",
+        model="no timings of this kernel or of PyPTO's scheduler",
     )
     archs = (ARCH_A2, ARCH_950)
     types = {**PLAIN_TYPES, "int8": ("int32", "fp16", "int8"), "fp8": FLOATS, "fp8_e5m2": FLOATS}
