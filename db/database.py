@@ -46,7 +46,7 @@ class Database:
 
     @property
     def name(self) -> str:
-        """Fit for logs and pages. A query string can hold a password too, so it is left out."""
+        """Give a name for logs and pages. A query string can hold a password too, so it is left out."""
         return str(self.url.database) if self.is_sqlite else self.url.set(query={}).render_as_string()
 
     def __reduce__(self) -> tuple[Callable[[str], "Database"], tuple[str]]:
@@ -70,7 +70,7 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        """One transaction, committed when the block ends."""
+        """Run one transaction, which is committed when the block ends."""
         with self.plain_errors(), self.engine.begin() as connection:
             if self.is_sqlite:
                 # A reader that turns writer fails at once if another has written. This waits its turn.
@@ -99,6 +99,15 @@ class Database:
         """Hold no more connections to PostgreSQL than that from now on. Call it before threads share it."""
         self.engine.dispose()
         self.engine = open_engine(self.url, most)
+
+    def close_when_idle(self) -> None:
+        """Keep a SQLite file open only during a transaction. Call it before threads share the database.
+
+        An open connection would go on reading a file that has been replaced, and would keep its WAL alive.
+        """
+        if self.is_sqlite:
+            self.engine.dispose()
+            self.engine = open_engine(self.url, pooled=False)
 
     def reopen(self) -> None:
         """Drop the connections and migrate again, as is needed after a restore from an older copy."""

@@ -4,7 +4,7 @@ import os
 import sqlite3
 from pathlib import Path
 
-from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Engine, NullPool, QueuePool, create_engine, event, make_url
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError
 
@@ -50,7 +50,7 @@ def missing_file(location: str) -> Path | None:
     return path if url.get_backend_name() == "sqlite" and not os.path.lexists(path) else None
 
 
-def open_engine(url: URL, most_connections: int | None = None) -> Engine:
+def open_engine(url: URL, most_connections: int | None = None, *, pooled: bool = True) -> Engine:
     """Make the pool. `most_connections` limits one to PostgreSQL, where a connection is scarce."""
     if url.get_backend_name() == "sqlite":
         if sqlite3.sqlite_version_info < OLDEST_SQLITE:
@@ -59,7 +59,8 @@ def open_engine(url: URL, most_connections: int | None = None) -> Engine:
                 f"this Python has SQLite {sqlite3.sqlite_version}, and Tilewright needs 3.35 or later: "
                 "use a newer Python, such as conda-forge's, or a postgresql:// database",
             )
-        return create_engine(url, connect_args={"timeout": BUSY_SECONDS, "isolation_level": None})
+        options = {"timeout": BUSY_SECONDS, "isolation_level": None}
+        return create_engine(url, connect_args=options, poolclass=QueuePool if pooled else NullPool)
     size = {"pool_size": most_connections, "max_overflow": 0} if most_connections else {}
     try:
         # Prepared statements clash behind a pooler that shares sessions between transactions.

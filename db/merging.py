@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from db import changes, workloads
 from db.campaigns import OPEN
 from db.schema import all_tables, upsert
+from db.withdrawn_fits import withdrawn_fits
 from search_spaces.soc import soc_from_key
 
 Page = list[dict[str, Any]]
@@ -91,6 +92,15 @@ def _measurements(state: Merge, table: sa.Table) -> int:
         [{name: row[name] for name in row if name != "id"} for row in page] for page in state.pages(table)
     )
     return sum(state.insert(table, page) for page in pages)
+
+
+def _calibrations(state: Merge, table: sa.Table) -> int:
+    """An older copy must not bring back a fit that was withdrawn with its measurements."""
+    aside = sa.select(*withdrawn_fits.c["soc", "form", "parameters"])
+    withdrawn = [dict(row) for row in state.target.execute(aside).mappings()]
+    return sum(
+        state.insert(table, [row for row in page if row not in withdrawn]) for page in state.pages(table)
+    )
 
 
 def _free_id(state: Merge, table: sa.Table, wanted: int) -> int:
@@ -188,7 +198,7 @@ RULES: dict[str, Rule] = {
     "withdrawals": _add(lambda new, stored: new.restored & ~stored.restored),
     "withdrawn_fits": _add(),
     "bank_rows": _add(),
-    "calibrations": _add(),
+    "calibrations": _calibrations,
     "toolchains": _add(),
     "toolchain_pins": _add(),
     "decision_bases": _add(),

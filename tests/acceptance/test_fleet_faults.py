@@ -6,6 +6,7 @@ import time
 from collections import Counter
 
 import pytest
+from dbos import DBOSClient
 
 from db import Database, answers, measurements
 from db.campaigns import in_state
@@ -216,12 +217,31 @@ def test_a_job_that_nobody_runs_is_sent_again(db, fleet, status):
     assert_whole(db, fleet, sizes)
 
 
+def test_a_job_that_is_cancelled_as_it_runs_prints_no_traceback(db, fleet):
+    """A worker drops a cancelled campaign's waiting jobs, and another may just have started one."""
+    fleet.order("hold", 1360)
+    campaign = start(db, [1360])
+    wait_for(lambda: fleet.held(1360))
+    with db.read() as connection:
+        [running] = in_state(connection, "running", campaign=campaign)
+    campaigns.cancel(db, campaign)
+    client = DBOSClient(system_database_url=fleet.url)
+    client.cancel_workflow(running.job)
+    client.destroy()
+    fleet.lift("hold", 1360)
+    campaigns.resume(db, campaign)
+    assert finish(db, campaign).done == 1
+    assert "Traceback" not in fleet.log() and "ERROR" not in fleet.log()
+
+
 def test_the_wall_time_ends_the_measuring_and_every_problem_still_gets_an_answer(db, fleet):
     sizes = range(1400, 1403)
     campaign = start(db, sizes, wall_time_s=1e-6)
     status = finish(db, campaign)
     assert (status.done, status.out_of_time, status.measured, status.trials) == (3, 3, 0, 0)
-    assert {item.reason for item in campaigns.unmeasured(db, campaign)} == {"the wall time ran out"}
+    assert {item.reason.split(";")[0] for item in campaigns.unmeasured(db, campaign)} == {
+        "the wall time ran out"
+    }
     with db.read() as connection:
         assert set(sizes) <= {a.target.problem.m for a in answers.of_soc(connection, SOC, source="model")}
 

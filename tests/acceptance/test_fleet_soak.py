@@ -16,6 +16,7 @@ from tests.support.fleet import LOST_AFTER_S, SOC, Fleet
 from tests.support.postgres import Postgres, server_folder
 from tests.support.processes import wait_for
 from tuner import campaigns
+from tuner.campaigns import queues
 from tuner.campaigns.attempt import MAX_ATTEMPTS
 from tuner.campaigns.worker import CONNECTIONS
 from tuner.workloads import Entry, Workload
@@ -140,6 +141,7 @@ def test_24_workers_fit_a_server_with_its_defaults(server, tmp_path):
             time.sleep(0.2)
             return condition
 
+        queues.migrate(db)
         fleet.url += "?application_name=worker"
         fleet.add(24)
         for m in sizes:

@@ -120,6 +120,17 @@ def test_forgetting_and_restoring_travel_with_a_merge(any_db, tmp_path):
             assert len(imports.listed(connection)) == 1
 
 
+def test_an_older_copy_does_not_bring_back_a_withdrawn_fit(db, tmp_path):
+    measure(db, 32, 9, host="sick")
+    with db.write() as connection:
+        calibrations.save(connection, SOC.name, 0, {}, 1)
+    backup(db, tmp_path / "older.db")
+    forget(db, Selection(hosts=["sick"]))
+    with Database(tmp_path / "older.db") as older:
+        copy(older, db)
+    assert contents(db)["calibrations"] == [] and lookup(db, [TARGET]).source == "model"
+
+
 def test_a_backup_has_all_that_was_committed_when_it_began(any_db, tmp_path):
     measure(any_db, 64, 12)
     before, late = contents(any_db), []

@@ -5,6 +5,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import time
 import zlib
 from collections import Counter
@@ -12,7 +13,7 @@ from contextlib import suppress
 
 from threadpoolctl import threadpool_limits
 
-from db import Database, Measurement, changes
+from db import Database, DatabaseError, Measurement, changes
 from search_spaces import get_soc
 from tuner.campaigns.heartbeat import Periods
 from tuner.runners import Runner
@@ -23,7 +24,14 @@ LOST_AFTER_S = 3.0
 HELD_AT = 3
 """A held problem stops at this measurement of its own, so the earlier ones are committed."""
 _PROCESSES = multiprocessing.get_context("forkserver")
-_IMPORTED_ONCE = [__name__, "psycopg", "pytest", "tuner.campaigns.worker", "tuner.search.run"]
+_IMPORTED_ONCE = [
+    __name__,
+    "psycopg",
+    "pytest",
+    "tuner.campaigns.worker",
+    "tuner.search.run",
+    "tests.support.warm_model",
+]
 """A worker's imports take seconds, so each is forked from a process that has made them."""
 
 
@@ -135,5 +143,8 @@ def _work(folder, url, wait_s, periods):
     logging.basicConfig(format="%(process)d %(asctime)s %(message)s")
     logging.getLogger("tuner").setLevel(logging.INFO)
     threadpool_limits(1)
-    db = Database(url)
-    serve(db, StandInDevice(db, folder, wait_s), SOC, periods)
+    try:
+        db = Database(url)
+        serve(db, StandInDevice(db, folder, wait_s), SOC, periods)
+    except DatabaseError as error:  # As the command ends when it starts in an outage.
+        sys.exit(f"error: {error}")

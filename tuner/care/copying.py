@@ -34,8 +34,12 @@ def copy(source: Database, target: Database) -> Copied:
         changes.lock(writing)
         last_id = writing.scalar(sa.select(sa.func.max(measurements.c.id))) or 0
         was_empty = not last_id and writing.execute(sa.select(answers.c.soc).limit(1)).first() is None
-        with source.snapshot() as reading:
-            merged = merging.merge(reading, writing)
+        try:
+            with source.snapshot() as reading:
+                merged = merging.merge(reading, writing)
+        except DatabaseError as error:  # It names the source, though either of the two may have failed.
+            reason = str(error).removeprefix(f"database {source.name}: ")
+            raise DatabaseError(f"cannot copy {source.name} into {target.name}: {reason}") from error
         if merged.copied:
             load_kernels(writing)
             list_toolchains(writing)
