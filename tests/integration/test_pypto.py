@@ -109,12 +109,7 @@ def test_the_runner_checks_and_times_it_with_no_cpp_compiler(tmp_path, monkeypat
 
 
 @needs_pypto
-@npu.needs_stand_ins
-def test_with_no_device_the_real_package_gives_no_simulated_time(tmp_path, monkeypatch):
-    npu.use_npu(monkeypatch, tmp_path)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    target = Target(SOC, KERNEL, Problem(32, 64, 64))
-    with open_npu_runner(SOC, 0, None) as runner:
-        [result] = runner.measure(target, [target.stock()])
-    assert result.status != Status.OK
-    assert result.time_us is None
+@pytest.mark.slow
+def test_with_no_device_the_launch_fails_and_is_not_simulated(tmp_path):
+    legal = case("32x64x64", 32, 32, 64, 64, 64, 64, 64, 0)
+    assert compile_errors([legal], tmp_path, simulator=False) != [""]

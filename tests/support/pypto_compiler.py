@@ -13,11 +13,11 @@ from tests.support.processes import ROOT
 KERNEL, SOC = KERNELS["pypto.matmul"], get_soc("910b3")
 
 
-def compile_errors(cases, folder):
+def compile_errors(cases, folder, *, simulator=True):
     """Give PyPTO's error for each problem and tiling, or "". It writes into the working and home folders."""
     subprocess.run(
         [sys.executable, "-m", __name__],
-        input=json.dumps([(problem.key, tiling) for problem, tiling in cases]).encode(),
+        input=json.dumps([(problem.key, tiling, simulator) for problem, tiling in cases]).encode(),
         cwd=folder,
         env=os.environ | {"HOME": str(folder), "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'clients/python'}"},
         stdout=subprocess.DEVNULL,
@@ -26,7 +26,7 @@ def compile_errors(cases, folder):
     return [(folder / f"verdict{place}").read_text() for place in range(len(cases))]
 
 
-def _compile(p, tiling):
+def _compile(p, tiling, simulator):
     import torch
 
     from tuner.runners.npu.on_device.script import ScriptCompileError, ScriptLauncher
@@ -51,7 +51,9 @@ def _compile(p, tiling):
         bias=torch.empty(p.n, dtype=types[p.bias_dtype]),
         scale=torch.ones(p.n),
     )
-    source = KERNEL.device_program(p, SOC, tiling).source.replace("RunMode.NPU", "RunMode.SIM")
+    source = KERNEL.device_program(p, SOC, tiling).source
+    if simulator:
+        source = source.replace("RunMode.NPU", "RunMode.SIM")
     try:
         ScriptLauncher(source)(operands, matrix(p.m, p.n, p.out_dtype), None)
     except ScriptCompileError as error:
@@ -64,10 +66,10 @@ def _main():
 
     # Simulating takes ten times as long as compiling, and its times are of no use.
     JitCallableWrapper._run_with_cpu = lambda *_: None
-    for place, (key, tiling) in enumerate(json.load(sys.stdin)):
+    for place, (key, tiling, simulator) in enumerate(json.load(sys.stdin)):
         # An error leaves the compiler unfit for the next kernel.
         if not os.fork():
-            Path(f"verdict{place}").write_text(_compile(Problem.from_key(key), tiling))
+            Path(f"verdict{place}").write_text(_compile(Problem.from_key(key), tiling, simulator))
             os._exit(0)
         os.wait()
 
