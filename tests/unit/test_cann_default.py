@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from search_spaces import Problem, Table, get_kernel, get_soc
+from search_spaces import Problem, Table, Target, get_kernel, get_soc
 from search_spaces.kernels.cann.grouped import CannGrouped
 from tests.support.kernel_cases import targets
 from tests.support.task_checks import assert_tasks_agree
+from tuner.answers.prediction import predicted_answer
+from tuner.cost_model import CostModel
 
 KERNEL, SOC = get_kernel("cann.matmul"), get_soc("910B3")
 
@@ -70,3 +72,12 @@ def test_a_grouped_hint_changes_the_tile_and_can_keep_a_in_l1(hint, task, l1_ka)
     p = Problem(1024, 4096, 7168, dtype="int8", quant="per_token", groups=5, format_b="nz")
     schedule = CannGrouped().schedule(p, SOC, Table({"tuning_config": hint}))
     assert ((schedule.task_m[0], schedule.task_n[0]), schedule.l1_ka[0]) == (task, l1_ka)
+
+
+@pytest.mark.parametrize(
+    "key",
+    ["4096x1024x151936", "16x16x65408", "8192x8192x16384,dtype=fp32", "45056x224x192", "7x100x4096,bias=1"],
+)
+def test_the_models_best_is_never_predicted_slower_than_canns_choice(key):
+    answer = predicted_answer(CostModel(), Target(SOC, KERNEL, Problem.from_key(key)))
+    assert answer.time_us <= answer.stock_us
