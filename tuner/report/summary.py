@@ -143,7 +143,8 @@ def _comparison_sentences(comparison: Comparison, report: Report) -> list[str]:
     before_us = sum(pairing.earlier_us for pairing in comparison.pairings)
     after_us = sum(pairing.later_us for pairing in comparison.pairings)
     sentences = [
-        f"Against {comparison.earlier_name}, as measured: matmuls went {_move_text(before_us, after_us)}, "
+        f"Against {comparison.earlier_name}, by measured medians: "
+        f"matmuls went {_move_text(before_us, after_us)}, "
         f"and all operators {_move_text(comparison.earlier_profiled_us, report.profiled_us or 0)}."
     ]
     if comparison.scale != 1:
