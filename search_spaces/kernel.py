@@ -15,7 +15,7 @@ from search_spaces.problem import Problem, kind_of
 from search_spaces.rule import Rule as Rule
 from search_spaces.schedule import Schedule
 from search_spaces.soc import Soc
-from search_spaces.table import Bools, ScalarTable, Table, Tiling
+from search_spaces.table import Bools, Ranges, ScalarTable, Table, Tiling
 from search_spaces.values import is_blank, parse_int
 
 Move = Callable[[Problem, Soc, Table], Table]
@@ -244,7 +244,7 @@ class Kernel(ABC):
         return self.limit(p, soc)
 
     def __eq__(self, other: object) -> bool:
-        """By name, so that a kernel is still itself after a trip to another process."""
+        """Compare by name, so that a kernel is still itself after a trip to another process."""
         return isinstance(other, Kernel) and other.name == self.name
 
     def __hash__(self) -> int:
@@ -262,11 +262,13 @@ class Kernel(ABC):
     def _knob_set(self) -> frozenset[str]:
         return frozenset(self.knob_names)
 
+    @cached_property
+    def _ranges(self) -> Ranges:
+        return Ranges.of({knob.name: (knob.low, knob.high) for knob in self.knobs})
+
     def legal(self, p: Problem, soc: Soc, t: Table) -> Bools:
         """Say for each row whether its knobs are in range and all rules hold."""
-        legal = np.ones(len(t), dtype=np.bool_)
-        for knob in self.knobs:
-            legal &= (t.columns[knob.name] >= knob.low) & (t.columns[knob.name] <= knob.high)
+        legal = t.within(self._ranges)
         if not legal.all():
             legal[legal] = self.legal(p, soc, t.take(legal))
             return legal
