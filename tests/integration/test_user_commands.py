@@ -8,6 +8,7 @@ import pytest
 from db import Database, Status, measurements
 from search_spaces import InputError, Problem, Target, get_soc
 from search_spaces.kernels.user import read_kernel_file
+from tests.support.npu import needs_stand_ins, use_npu
 from tests.support.processes import wait_for
 from tests.support.user_kernels import BEST, BOWL, KNOBS, MEASURE
 from tuner.runners.command import CommandRunner
@@ -194,3 +195,10 @@ def test_a_function_is_checked_and_timed(lab):
     assert (right.status, wrong.status, raising.status) == (Status.OK, Status.WRONG_RESULT, Status.CRASH)
     assert min(right.samples_us) > 0.001
     assert raising.detail.endswith("ValueError: no such tile")
+
+
+@needs_stand_ins
+def test_a_function_gets_operands_on_the_npu(lab, monkeypatch):
+    use_npu(monkeypatch, lab.folder)
+    [result] = function_results(lab, get_soc("910b3"), (1,))
+    assert result.status == Status.OK, result.detail

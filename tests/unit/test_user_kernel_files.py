@@ -69,6 +69,7 @@ def test_a_rule_that_divides_by_zero_or_overflows_does_not_hold(text):
         (NAME + '[knobs]\n"x; int y" = [1]', "expected a name such as"),
         (NAME + KNOB + 'rules = ["x > 1"]', "expected `rules` at the top"),
         (NAME + KNOB + "[stock]\nx = 3", "stock.x: expected one of the values"),
+        (NAME + 'rules = ["x > 1"]\n' + KNOB + "[stock]\nx = 1", "stock: expected a tiling that meets"),
         (NAME + KNOB + "[stock]\ny = 1", "stock.y: is an unknown key"),
         (NAME + KNOB + '[as]\nl1_m = "x"', "as: expected `like`"),
         (LIKE + KNOB + '[as]\nl9_m = "x"', "as.l9_m: is an unknown key"),

@@ -10,7 +10,9 @@ from search_spaces.errors import FieldError
 from search_spaces.kernel import Kernel
 from search_spaces.kernels.user import checks
 from search_spaces.kernels.user.expressions import CHIP_NAMES, PROBLEM_NAMES, Expression
+from search_spaces.problem import Problem
 from search_spaces.registry import BUILT_IN_FAMILIES, KERNELS
+from search_spaces.soc import SOCS
 from search_spaces.table import Table, Tiling
 
 KEYS = ("name", "like", "rules", "knobs", "stock", "as")
@@ -53,6 +55,14 @@ class Definition:
             Expression(f"rules[{place}]", text, knobs, is_condition=True) for place, text in enumerate(texts)
         )
         stock = _stock(document.get("stock", {}), knobs, values, like)
+        for rule in rules:
+            # A rule on the problem too may rightly rule out the stock tiling for some shapes.
+            if (
+                rule.knobs
+                and rule.names <= stock.keys()
+                and not rule.value(Problem(1, 1, 1), SOCS["cpu"], stock)
+            ):
+                raise FieldError("stock", f"expected a tiling that meets the rule `{rule.text}`")
         return cls(document, name, like, values, mapping, knobs, rules, stock)
 
 
@@ -115,4 +125,5 @@ def _stock(
         for name, listed in values.items():
             if name not in stock and len(listed) > 1:
                 raise checks.expected(f"stock.{name}", "a value for every knob", None)
+        return {name: stock.get(name, listed[0]) for name, listed in values.items()}
     return stock

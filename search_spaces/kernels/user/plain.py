@@ -49,7 +49,7 @@ class UserKernel(Kernel):
         )
         self.own_versions = {"sources": sources} if sources else {}
         self.has_baseline = bool(definition.stock)
-        self.carries_over = self.has_baseline and all(rule.names == rule.knobs for rule in definition.rules)
+        self.carries_over = self.has_baseline and all(map(_ignores_the_shape, definition.rules))
         self.header_refusal = _header_refusal(definition)
         self._chip_sizes = sorted({n for rule in definition.rules for n in rule.names if n in CHIP_NAMES})
 
@@ -67,7 +67,7 @@ class UserKernel(Kernel):
         return next((f"takes only problems where {rule.text}" for rule in broken), None)
 
     def stock(self, p: Problem, soc: Soc) -> Tiling | None:
-        return self._first_values() | self.definition.stock if self.has_baseline else None
+        return dict(self.definition.stock) or None
 
     def seeds(self, p: Problem, soc: Soc) -> Table:
         """Give the legal tilings, or a sample of them. Raises `Refused` where there is none."""
@@ -148,6 +148,11 @@ def _written(place: int, rule: Expression) -> Rule:
         return np.not_equal(rule.value(p, soc, {name: getattr(t, name) for name in sorted(rule.knobs)}), 0)
 
     return Rule(f"rules[{place}]", rule.text, holds)
+
+
+def _ignores_the_shape(rule: Expression) -> bool:
+    """Say whether a rule is on the knobs alone, or on the problem's types and layouts alone."""
+    return rule.names == rule.knobs if rule.knobs else not rule.names & {"m", "n", "k"}
 
 
 def _header_refusal(definition: Definition) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from search_spaces import Problem, Target, Tiling
 from search_spaces.kernels.user.measure import Command
 from tuner.runners.command import function_child
+from tuner.runners.npu.session import problem_fields
 
 TIME = re.compile(r"^our_time_us=(\S+)$", re.MULTILINE)
 """Not `time_us=`, which the user's function may print too."""
@@ -43,7 +44,7 @@ def command(
         "device": device if target.soc.is_npu else None,
         "soc": target.soc.name,
         "l2_bytes": target.soc.l2_bytes,
-        "problem": target.problem.to_fields() | {"bias_dtype": target.problem.bias_dtype},
+        "problem": problem_fields(target.problem),
         "l2": target.l2,
         "knobs": tiling,
         "best_us": best_us,

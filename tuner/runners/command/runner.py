@@ -25,6 +25,7 @@ from tuner.runners.command.builds import Build
 from tuner.runners.command.execution import Finished, execute
 from tuner.runners.command.function_child import HOST_FAULT
 from tuner.runners.device_lock import device_lock, npu_name
+from tuner.runners.npu.child import link_packages
 from tuner.runners.npu.device import Device, DeviceError
 from tuner.runners.processes import usable_cores
 
@@ -101,7 +102,7 @@ class CommandRunner(Runner):
     @cached_property
     def _packages(self) -> tempfile.TemporaryDirectory[str]:
         folder = tempfile.TemporaryDirectory(prefix="tilewright-")
-        Path(folder.name, "on_device").symlink_to(Path(__file__).parent.parent / "npu" / "on_device")
+        link_packages(Path(folder.name))
         return folder
 
     def _values(self, target: Target, tiling: Tiling) -> dict[str, object]:
