@@ -13,8 +13,7 @@ from tuner.cost_model.fitting import Timings, fit
 from tuner.cost_model.parameters import FIRST_GUESS, Parameters
 
 FOLDS = 5
-_PULL = 1.0
-_PROBED_ON_A2 = {"least_row_cycles": 4.0}
+_A2_PULL, _ASCEND950_PULL = 0.5, 1.0
 _PROBED_ON_950 = {
     "memory_efficiency": 0.96,
     "l2_read_rate": 2730.0,
@@ -36,14 +35,12 @@ def architectures(timings: Timings) -> Ints:
 def fit_architectures(timings: Timings, used: Bools) -> dict[int, Parameters]:
     """Fit A2 from the middle of the bounds. Ascend 950 has few timings, so it starts from A2's fit."""
     arch = architectures(timings)
-    a2 = fit(
-        timings.take(used & (arch == ARCH_A2)),
-        replace(FIRST_GUESS, **_PROBED_ON_A2),
-        _PULL,
-        held=_PROBED_ON_A2,
-    )
+    a2 = fit(timings.take(used & (arch == ARCH_A2)), FIRST_GUESS, _A2_PULL)
     prior = replace(a2, **_PROBED_ON_950)
-    ascend950 = fit(timings.take(used & (arch == ARCH_950)), prior, _PULL, held=_PROBED_ON_950)
+    # It starts from the launch of an empty kernel, and with writes that gain on A2 as its reads do.
+    faster_l2 = prior.l2_read_rate / a2.l2_read_rate
+    prior = replace(prior, launch_us=prior.api_launch_us, l2_write_rate=a2.l2_write_rate * faster_l2)
+    ascend950 = fit(timings.take(used & (arch == ARCH_950)), prior, _ASCEND950_PULL, held=_PROBED_ON_950)
     return {ARCH_A2: a2, ARCH_950: ascend950}
 
 

@@ -1,111 +1,129 @@
-"""The model alone on held-out problems, beside two baselines: `python -m benchmarks.model`."""
+"""The model alone, on timings that its fit has not seen: `python -m benchmarks.model`."""
 
 from collections.abc import Callable
 from statistics import geometric_mean
 
 import numpy as np
 
-from benchmarks.held_out import FOLDS
-from benchmarks.reference import all_samples, read_samples, shared_folder
-from search_spaces import Table
-from search_spaces.table import Bools, Floats
-from search_spaces.wording import problem_text
+from benchmarks.held_out import FOLDS, architectures, held_out_us
+from benchmarks.reference import all_samples, default_samples, shared_folder
+from search_spaces.soc import ARCH_950, ARCH_A2
+from search_spaces.table import Bools, Floats, Ints
 from tilewright.cli.output import print_table
-from tuner.cost_model.fitting import NEAR, Sample, Timings, fits_without, held_out_predictions
-from tuner.cost_model.parameters import FIRST_GUESS, FIRST_GUESS_PULL
+from tuner.cost_model import CostModel
+from tuner.cost_model.fitting import NEAR, Timings
 
-SHUFFLES = 5
-LEAST_TILINGS = 5
-
-
-def roofline_us(sample: Sample) -> float:
-    """The larger of cube time and memory time, for the whole waves of the tiling's tasks."""
-    target = sample.target
-    s = target.schedule(Table(sample.tiling))
-    share = np.ceil(s.task_count[0] / s.cores[0]) * target.soc.cube_cores / s.task_count[0]
-    return float(max(target.soc.peak_us(target.problem) * share, target.soc.memory_us(target.problem)))
+SHUFFLES = 3
+_SOURCES = {
+    "mmv3": "chiangyueh/profiling",
+    "op-opt": "JINX0004/op_opt",
+    "triton": "zwx2238/triton-dynamic-shape-perf",
+    "catlass": "hicann/catlass",
+    "mstuner": "hicann/catlass",
+    "": "Other Ascend 950 samples",
+}
+"""By the start of an origin."""
 
 
 class Judge:
-    """Scores predictions. Among equal predictions a pick is random, and its mean is taken."""
+    """Scores predictions of all timings on some of them. Among equal predictions a pick is random."""
 
-    def __init__(self, timings: Timings, guide: list[Sample]) -> None:
-        self.timings, samples = timings, timings.samples
-        self.cann = np.array([sample.target.kernel.family == "cann" for sample in samples])
-        self.near = timings.time_us <= NEAR * np.array([sample.vendor_us or 0 for sample in samples])
-        self.pairs = np.array([samples.index(sample) for sample in guide]).reshape(-1, 2)
+    def __init__(self, timings: Timings) -> None:
+        self.timings = timings
+        self.origin = np.array([sample.origin for sample in timings.samples])
 
-    def efficiencies(self, predicted_us: Floats, among: Bools) -> dict[str, float]:
-        found = {}
+    def efficiency(self, predicted_us: Floats, among: Bools, least_tilings: int) -> float | None:
+        """Give the best measured time over that of the pick, as a geometric mean over problems."""
+        found = []
         for group in np.unique(self.timings.group[among]):
             rows = np.flatnonzero(self.timings.group == group)
-            if len(rows) >= LEAST_TILINGS:
+            if len(rows) >= least_tilings:
                 measured, predicted = self.timings.time_us[rows], predicted_us[rows]
-                target = self.timings.samples[rows[0]].target
-                name = f"{problem_text(target.problem)} {target.kernel.name} {target.soc.name} {target.l2}"
-                found[name] = geometric_mean(measured.min() / measured[predicted == predicted.min()])
-        return found
+                found.append(geometric_mean(measured.min() / measured[predicted == predicted.min()]))
+        return geometric_mean(found) if found else None
 
-    def efficiency(self, predicted_us: Floats, among: Bools) -> float:
-        return geometric_mean(self.efficiencies(predicted_us, among).values())
+    def errors(self, predicted_us: Floats, among: Bools) -> Floats:
+        """Give the median, the 90th percentile and the worst."""
+        errors: Floats = np.quantile(np.abs(predicted_us / self.timings.time_us - 1)[among], (0.5, 0.9, 1))
+        return errors
 
-    def error(self, predicted_us: Floats, quantile: float) -> float:
-        return float(np.quantile(np.abs(predicted_us / self.timings.time_us - 1)[self.near], quantile))
+    def intervals(self, predicted_us: Floats, folds: Ints) -> Floats:
+        """Give each row's low and high end, by spreads that were taken from the other folds alone."""
+        ends, arch = np.empty((len(folds), 2)), architectures(self.timings)
+        for fold, each in {*zip(folds, arch, strict=True)}:
+            others = (folds != fold) & (arch == each)
+            model = CostModel(spreads=self.timings.take(others).spreads(predicted_us[others]))
+            for row in np.flatnonzero((folds == fold) & (arch == each)):
+                sample = self.timings.samples[row]
+                # Ascend 950 has too few timings for spreads of its own, so its shipped ones are judged.
+                judged = model if each == ARCH_A2 else CostModel()
+                ends[row] = judged.interval(sample.target, predicted_us[row], estimated=sample.estimated)
+        return ends
 
-    def pairs_right(self, predicted_us: Floats) -> float:
-        """A tie counts half."""
-        predicted, measured = (
-            np.sign(np.diff(us[self.pairs])) for us in (predicted_us, self.timings.time_us)
-        )
-        return float(((1 + predicted * measured) / 2).sum())
+    def coverage(self, ends: Floats, among: Bools) -> tuple[float, float]:
+        """Give the share of timings within their interval, and the median of its high end over its low."""
+        (low, high), measured = ends[among].T, self.timings.time_us[among]
+        return float(np.mean((low <= measured) & (measured <= high))), float(np.median(high / low))
+
+    def starting(self, *origins: str) -> Bools:
+        return np.array([origin.startswith(origins) for origin in self.origin])
+
+    def sets(self) -> dict[str, tuple[Bools, int]]:
+        """Give each set's rows, and how many tilings a problem needs to count toward its efficiency."""
+        samples, arch = self.timings.samples, architectures(self.timings)
+        estimated = np.array([sample.estimated for sample in samples])
+        defaults = {(s.target, s.time_us) for s in default_samples(shared_folder())}
+        is_default = np.array([(s.target, s.time_us) in defaults for s in samples])
+        near_vendor = self.timings.time_us <= NEAR * np.array([sample.vendor_us or 0 for sample in samples])
+        return {
+            "cann_templates.csv": (self.starting("op-opt") & ~estimated, 2),
+            "triton.csv": (self.starting("triton"), 2),
+            "Ascend 950": (arch == ARCH_950, len(samples)),
+            "CANN's default on 910B3": (is_default, len(samples)),
+            "  of which op_opt's": (is_default & self.starting("op-opt"), len(samples)),
+            "cann_matmul.csv": (self.starting("mmv3") & ~estimated, 5),
+            "  within 2x of CANN's time": (near_vendor, len(samples)),
+            "CATLASS on A2": (self.starting("catlass", "mstuner") & (arch == ARCH_A2), 5),
+            "All on A2": (arch == ARCH_A2, len(samples)),
+        }
+
+    def guide_pairs_right(self, predicted_us: Floats) -> int:
+        rows = np.flatnonzero(self.origin == "catlass-guide").reshape(-1, 2)
+        return int((np.diff(predicted_us[rows]) * np.diff(self.timings.time_us[rows]) > 0).sum())
+
+
+def print_scores(judge: Judge, runs: list[Floats], ends: list[Floats]) -> None:
+    def mean(score: Callable[[Floats], object], over: list[Floats]) -> Floats:
+        means: Floats = np.array([score(each) for each in over], dtype=np.float64).mean(axis=0)
+        return means
+
+    def line(name: str, rows: Bools, least: int) -> list[str]:
+        efficiency = mean(lambda us: judge.efficiency(us, rows, least), runs)
+        errors = mean(lambda us: judge.errors(us, rows), runs)
+        held, width = mean(lambda each: judge.coverage(each, rows), ends)
+        picks = "" if np.isnan(efficiency) else f"{efficiency:.3f}"
+        return [name, str(rows.sum()), picks, *(f"{e:.1%}" for e in errors), f"{held:.0%}", f"{width:.2f}"]
+
+    print_table(
+        ["Timings", ">Rows", ">Efficiency", ">Median", ">90th", ">Worst", ">In interval", ">High/low"],
+        (line(name, *each) for name, each in judge.sets().items()),
+    )
+    print(f"Pairs of CATLASS's guide in the right order, of 5: {list(map(judge.guide_pairs_right, runs))}\n")
 
 
 def main() -> None:
-    shared = shared_folder()
-    timings = Timings.of(all_samples(shared))
-    judge = Judge(timings, read_samples(shared / "measurements" / "catlass.csv", "catlass-guide"))
-    runs = []
-    for seed in range(SHUFFLES):
-        folds = timings.folds(FOLDS, seed)
-        runs.append(
-            held_out_predictions(timings, folds, fits_without(timings, folds, FIRST_GUESS, FIRST_GUESS_PULL))
-        )
-    blind, roofline = np.ones(len(timings.samples)), np.array([roofline_us(s) for s in timings.samples])
+    timings = Timings.of(all_samples(shared_folder()))
+    judge = Judge(timings)
+    shuffles = [timings.folds(FOLDS, seed) for seed in range(SHUFFLES)]
+    runs = [held_out_us(timings, folds) for folds in shuffles]
+    print(f"{FOLDS}-fold cross-validation by problem, as a mean of {SHUFFLES} shuffles\n")
+    print_scores(judge, runs, list(map(judge.intervals, runs, shuffles)))
 
-    def row(name: str, score: Callable[[Floats], float], form: str, target: str) -> list[str]:
-        scores = [score(run) for run in runs]
-        spread = f"{min(scores):{form}} to {max(scores):{form}}"
-        random = "" if "%" in form else f"{score(blind):{form}}"
-        return [name, random, f"{score(roofline):{form}}", f"{np.mean(scores):{form}}", spread, target]
-
-    print(f"{FOLDS}-fold cross-validation by problem, {SHUFFLES} shuffles\n")
-    print_table(
-        ["Held out", ">Random", ">Roofline", ">Model", ">Over shuffles", ">Target"],
-        [
-            row("Efficiency, cann_matmul.csv", lambda us: judge.efficiency(us, judge.cann), ".3f", "0.985"),
-            row("Efficiency, CATLASS sweeps", lambda us: judge.efficiency(us, ~judge.cann), ".3f", "0.98"),
-            row(
-                f"Median error, {judge.near.sum()} rows near the vendor",
-                lambda us: judge.error(us, 0.5),
-                ".1%",
-                "8%",
-            ),
-            row("The same rows, 90th percentile", lambda us: judge.error(us, 0.9), ".1%", "20%"),
-            row("Guide pairs in the right order", judge.pairs_right, ".1f", "5"),
-        ],
-    )
-    print("\nThe worst picks, as a mean over shuffles:")
-    each = [judge.efficiencies(run, np.ones_like(judge.cann)) for run in runs]
-    for score, name in sorted((np.mean([run[name] for run in each]), name) for name in each[0])[:6]:
-        print(f"  {score:.3f}  {name}")
-    print("\nThe guide's pairs, after over before:")
-    for before, after in judge.pairs:
-        ratios = [run[after] / run[before] for run in runs]
-        print(
-            f"  {problem_text(timings.samples[before].target.problem)}: measured "
-            f"{timings.time_us[after] / timings.time_us[before]:.2f}, "
-            f"predicted {min(ratios):.2f} to {max(ratios):.2f}"
-        )
+    names = [next(name for start, name in _SOURCES.items() if o.startswith(start)) for o in judge.origin]
+    sources = np.unique(names, return_inverse=True)[1]
+    run = held_out_us(timings, sources)
+    print("With the whole source held out\n")
+    print_scores(judge, [run], [judge.intervals(run, sources)])
 
 
 if __name__ == "__main__":

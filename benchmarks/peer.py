@@ -24,3 +24,4 @@ def peer_pick_s(shapes: Sequence[tuple[int, int, int]]) -> float:
     finally:
         # A process that leaves it alive crashes at exit.
         heuristics.destroyHardwareDescriptor(gpu)
+        heuristics.handle = None  # Else its `__del__` frees the handle, which crashes.

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from search_spaces import KERNELS, Problem, Target, Tiling, get_kernel, get_soc
+from search_spaces.table import ceil_div
 from search_spaces.target import parse_l2
 from tuner.cost_model.fitting import Sample
 
@@ -18,7 +19,6 @@ Cells = dict[str, str]
 SOC_950 = "Ascend950PR_9589"
 """The part that is assumed where a source names none."""
 _TILED = ("cann_matmul", "catlass", "cann_templates", "triton", "catlass_examples", "ascend950_mx")
-_STAND_IN_WEIGHT = 0.5
 
 
 def shared_folder() -> Path:
@@ -61,7 +61,9 @@ def default_samples(shared: Path) -> list[Sample]:
             if row.get("lookup_kernel", "cann.matmul") == "cann.matmul":
                 t = target_of(row, "cann.matmul")
                 if tiling := t.kernel.estimated_stock(t.problem, t.soc).tiling:
-                    samples.append(replace(_sample(row, t, tiling), origin=f"{row['origin']} default"))
+                    samples.append(
+                        replace(_sample(row, t, tiling), origin=f"{row['origin']} default", estimated=True)
+                    )
     return samples
 
 
@@ -70,32 +72,32 @@ def ascend950_samples(shared: Path) -> Iterator[Sample]:
     for row in read_rows(shared / "measurements" / "other_kernels.csv"):
         if row["origin"] == "catlass-aswt":
             kernel = "catlass.basic_aswt" if row["kernel"].endswith(":aswt") else "catlass.basic"
-            yield from _described(row | {"dtype": "fp16", "out_dtype": "fp32"}, kernel, stand_in=False)
+            # Example 43 launches no core that would have no tile.
+            tiles = ceil_div(int(row["m"]), int(row["l1_m"])) * ceil_div(int(row["n"]), int(row["l1_n"]))
+            cores = min(tiles, get_soc(SOC_950).cube_cores)
+            yield _described(row | {"out_dtype": "fp32", "cores": str(cores)}, kernel, stand_in=False)
         elif row["soc"] == "950PR" and re.search(r"scenario|case8", row["kernel"]):
-            yield from _described(row | {"l1_k": "256", "trans_b": "1"}, "catlass.basic")
+            yield _described(row | {"l1_k": "256", "trans_b": "1"}, "catlass.basic")
     for row in read_rows(shared / "measurements" / "ascend950_mx.csv"):
         if row["baseM"] and row["kernel"] != "ascendc.matmul":
             depth = int(row["baseK"]) * int(row["stepKa"])
             tile = {"l1_m": row["baseM"], "l1_n": row["baseN"], "l1_k": str(depth), "l0_k": row["baseK"]}
-            yield from _described(row | tile, "catlass.mx")
+            yield _described(row | tile, "catlass.mx")
         elif row["l1_m"]:
-            yield from _described(row, "catlass.mx")
+            yield _described(row, "catlass.mx")
 
 
-def _described(row: Cells, kernel: str, *, stand_in: bool = True) -> Iterator[Sample]:
-    if kernel in KERNELS:
-        t = target_of(row | {"soc": SOC_950, "l2": "cold"}, kernel)
-        sample = _sample(row, t, t.kernel.parse_tiling(t.problem, t.soc, row))
-        yield replace(sample, stand_in=stand_in, weight=_STAND_IN_WEIGHT if stand_in else 1)
+def _described(row: Cells, kernel: str, *, stand_in: bool = True) -> Sample:
+    t = target_of(row | {"soc": SOC_950, "l2": "cold"}, kernel)
+    return replace(_sample(row, t, t.kernel.parse_tiling(t.problem, t.soc, row)), stand_in=stand_in)
 
 
 def all_samples(shared: Path) -> list[Sample]:
     """Read all that the shipped model is fitted on."""
     tiled = [s for name in _TILED for s in read_samples(shared / "measurements" / f"{name}.csv")]
     known = {(s.target, s.time_us) for s in tiled}
-    # A tiling that was worked out, and not recorded, counts less: closed code may have chosen another.
     defaults = [
-        replace(s, weight=_STAND_IN_WEIGHT)
+        s
         for s in default_samples(shared)
         if s.target.soc.name == "Ascend910B3" and (s.target, s.time_us) not in known
     ]

@@ -18,9 +18,10 @@ from tuner.cost_model.scoring import score
 
 NEAR = 2
 """A tiling within this factor of the best known time is one that a search might really choose."""
-_FAR_WEIGHT = 0.35
+_FAR_WEIGHT, _UNSURE_WEIGHT = 0.35, 0.5
 _MOST_ROWS = 30
 """No problem weighs more than this many rows."""
+_MOST_IN_SPREAD = 10
 _NOISE = 0.08
 """The log error at which the loss turns from squared to linear."""
 _RANKING_WEIGHT = 3.0
@@ -35,7 +36,8 @@ class Sample:
     vendor_us: float | None = None
     origin: str = ""
     """Who measured it. Only timings of one origin are ranked against each other."""
-    weight: float = 1
+    estimated: bool = False
+    """Whether its tiling was worked out and not recorded, so that another may have run."""
     stand_in: bool = False
     """Whether it timed some other kernel, which this target and tiling describe."""
 
@@ -83,7 +85,7 @@ class Timings:
         """Weigh rows far from their problem's best less, and let no problem outweigh the others."""
         weight = np.where(self.near, 1, _FAR_WEIGHT)
         capped = weight * _MOST_ROWS / np.maximum(np.bincount(self.group, weight), _MOST_ROWS)[self.group]
-        weights: Floats = capped * [sample.weight for sample in self.samples]
+        weights: Floats = capped * [_UNSURE_WEIGHT if s.estimated or s.stand_in else 1 for s in self.samples]
         return weights
 
     def folds(self, count: int, seed: int = 0) -> Ints:
@@ -96,9 +98,10 @@ class Timings:
     def spreads(self, held_out_us: Floats) -> dict[str, float]:
         """Give each kernel's spread, from predictions that had not seen their problems."""
         kernels = np.array([sample.target.kernel.name for sample in self.samples])
-        # A problem with hundreds of tilings speaks with as many of them as it weighs in the fit.
-        sizes, place = np.bincount(self.group), np.arange(len(self.group))
-        kept = place % np.ceil(sizes / _MOST_ROWS)[self.group] == 0
+        # A problem with many tilings speaks with only a few of them.
+        place = np.arange(len(self.group)) - np.searchsorted(self.group, self.group)
+        kept = place % np.ceil(np.bincount(self.group) / _MOST_IN_SPREAD)[self.group] == 0
+        kept &= np.array([not sample.estimated for sample in self.samples], dtype=np.bool_)
         return {
             str(kernel): spread_of(held_out_us[rows], self.time_us[rows])
             for kernel in np.unique(kernels[kept])

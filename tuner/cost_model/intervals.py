@@ -20,6 +20,8 @@ _LEAST_SPREAD = 0.02
 """Two runs on one device differ by about this much."""
 _UNTIMED_KERNEL, _UNTIMED_CHIP, _UNTIMED_ARCHITECTURE = 0.2, 0.08, 0.45
 """Spreads where there is no evidence. The first is about what a source shows when all of it is held out."""
+_ESTIMATED_TILING = 0.1
+"""More where closed code may have run another tiling than the one that was predicted."""
 
 
 def spread_of(predicted_us: Floats, measured_us: Floats) -> float:
@@ -29,10 +31,10 @@ def spread_of(predicted_us: Floats, measured_us: Floats) -> float:
     return round(max(float(np.quantile(errors, share)), _LEAST_SPREAD), 4)
 
 
-def half_width(target: Target, time_us: float, calibrated: Mapping[str, float]) -> float:
+def half_width(target: Target, time_us: float, calibrated: Mapping[str, float], *, estimated: bool) -> float:
     """Give the interval's half-width. `calibrated` holds the spreads of the kernels that the user timed."""
     spread = calibrated.get(target.kernel.name) or _shipped_spread(target, bool(calibrated))
-    return spread * float(_widening(np.array(time_us)))
+    return hypot(spread * float(_widening(np.array(time_us))), _ESTIMATED_TILING * estimated)
 
 
 def _shipped_spread(target: Target, chip_is_calibrated: bool) -> float:

@@ -113,9 +113,9 @@ class CostModel:
         times = score(problems.repeat(len(s)), self.parameters_for(target.soc), rows)
         return times.reshape(len(ms), -1) * (1 + self.margin(target))
 
-    def interval(self, target: Target, time_us: float) -> tuple[float, float]:
-        """Give the low and high ends of the 80% interval round a predicted time."""
-        factor = math.exp(half_width(target, time_us, self.spreads))
+    def interval(self, target: Target, time_us: float, *, estimated: bool = False) -> tuple[float, float]:
+        """Give the ends of the 80% interval round a predicted time. It is wider for an `estimated` tiling."""
+        factor = math.exp(half_width(target, time_us, self.spreads, estimated=estimated))
         return max(time_us / factor, min(target.soc.peak_us(target.problem), time_us)), time_us * factor
 
     def warm_up(self) -> None:

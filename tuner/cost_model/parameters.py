@@ -25,7 +25,7 @@ class Parameters:
     api_launch_us: float = _between(1.5, 5)
     triton_launch_us: float = _between(1.5, 5)
     """Bounded from above: left free, a launch soaks up the gaps between timed calls."""
-    mixed_launch_us: float = _between(1, 9)
+    mixed_launch_us: float = _between(1.5, 12)
     api_mixed_launch_us: float = _between(1, 9)
     """More when the vector cores are launched too."""
 

@@ -24,6 +24,7 @@ def check_rows(rows: Iterable[Row], models: Models) -> list[RowCheck]:
     """Check and predict each row. One with no knobs stands for what runs without tuning."""
     checks: list[RowCheck] = []
     legal: defaultdict[tuple[Target, int], dict[int, Tiling]] = defaultdict(dict)
+    estimated: set[int] = set()
     for place, row in enumerate(rows):
         with row.blamed():
             target = row_target(row)
@@ -31,9 +32,11 @@ def check_rows(rows: Iterable[Row], models: Models) -> list[RowCheck]:
                 checks.append(RowCheck(f"PROBLEM: {refusal}"))
             elif target.stock() is None and not any(row.get(knob) for knob in target.kernel.knob_names):
                 checks.append(RowCheck(""))  # CANN's own tiling, which is legal whatever it is.
-                own = target.kernel.estimated_stock(target.problem, target.soc).tiling
-                if own and target.has_model:
-                    legal[target, target.problem.active_groups][place] = own
+                own = target.kernel.estimated_stock(target.problem, target.soc)
+                if own.tiling and target.has_model:
+                    legal[target, target.problem.active_groups][place] = own.tiling
+                if own.uncertain:
+                    estimated.add(place)
             else:
                 tiling = target.kernel.parse_tiling(target.problem, target.soc, row)
                 checks.append(RowCheck("+".join(target.violations(tiling))))
@@ -43,7 +46,6 @@ def check_rows(rows: Iterable[Row], models: Models) -> list[RowCheck]:
         model = models.for_soc(target.soc)
         times = model.predict(target, Table.of(list(tilings.values())))
         for place, time_us in zip(tilings, times.tolist(), strict=True):
-            checks[place] = RowCheck(
-                "", *(round(us, 3) for us in (time_us, *model.interval(target, time_us)))
-            )
+            low_us, high_us = model.interval(target, time_us, estimated=place in estimated)
+            checks[place] = RowCheck("", round(time_us, 3), round(low_us, 3), round(high_us, 3))
     return checks

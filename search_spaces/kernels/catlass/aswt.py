@@ -74,7 +74,8 @@ class BasicAswt(_Aswt):
     features = frozenset({"bias"})
 
     def stock(self, p: Problem, soc: Soc) -> Tiling:
-        return ascend950_example_tiling(p, soc) | _FIXED_ORDER
+        """Launch all cores, as example 46 does with this scheduler: the idle ones take pieces of tiles."""
+        return ascend950_example_tiling(p, soc) | _FIXED_ORDER | {"cores": soc.cube_cores}
 
     def adaptations(self, p: Problem, soc: Soc) -> list[str]:
         return ["BasicMatmulTla's loop cannot drive this scheduler, so take the one in mx_matmul_tla.hpp"]
