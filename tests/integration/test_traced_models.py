@@ -11,8 +11,10 @@ from torch.utils.flop_counter import FlopCounterMode
 from search_spaces import InputError
 from tests.support.workload_files import calls_by_key, read_config
 from tuner.workloads import WorkloadOptions, read_workload
-from tuner.workloads.models.traced import process, tracing
+from tuner.workloads.models.traced import process
 from tuner.workloads.models.usual import FAMILIAR_TYPES
+
+pytestmark = pytest.mark.slow
 
 SMALL = {
     **{"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2},
@@ -95,7 +97,10 @@ WIDTHS = {
 @pytest.fixture
 def in_process(monkeypatch):
     """Spares each test the seconds that a child needs to import transformers."""
+    from tuner.workloads.models.traced import tracing
+
     monkeypatch.setattr(process, "trace_in_child", lambda text: tracing.trace(json.loads(text)))
+    return tracing
 
 
 def small(model_type, **changes):
@@ -124,11 +129,10 @@ class WeightFlops(FlopCounterMode):
         return out
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("model_type", ARCHITECTURES)
 def test_our_multiplies_are_those_of_a_real_forward_pass(in_process, model_type):
     torch.manual_seed(0)
-    model = tracing.build_model(small(model_type), "cpu").float().requires_grad_(False)
+    model = in_process.build_model(small(model_type), "cpu").float().requires_grad_(False)
     with torch.no_grad(), WeightFlops(model) as counter:
         model(input_ids=torch.randint(3, 128, (1, 40)), use_cache=False)
     workload = read_config(small(model_type), tokens=(40,))
@@ -138,7 +142,6 @@ def test_our_multiplies_are_those_of_a_real_forward_pass(in_process, model_type)
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("model_type", ARCHITECTURES)
 def test_the_rules_agree_with_transformers_or_refuse(in_process, monkeypatch, model_type):
     options = {"tokens": (4, 300), "tp": 4 if model_type in FAMILIAR_TYPES else 1}
@@ -152,7 +155,6 @@ def test_the_rules_agree_with_transformers_or_refuse(in_process, monkeypatch, mo
         assert "tilewright[models]" in str(error)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", WIDTHS)
 def test_the_shared_cases_give_their_layers(in_process, shared, name):
     path = shared / "cases" / "configs" / f"{name}.json"
@@ -170,7 +172,6 @@ def test_the_shared_cases_give_their_layers(in_process, shared, name):
     assert {entry.problem.bias for entry in entries} == {name == "bias_encoder"}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("repository", "expected"),
     [
@@ -206,7 +207,6 @@ def test_real_configurations_give_their_layers(in_process, repository, expected)
     assert shapes(workload) == expected
 
 
-@pytest.mark.slow
 def test_a_vision_tower_counts_once_and_only_where_the_file_has_it(in_process):
     vision = {"model_type": "clip_vision_model", "hidden_size": 48, "intermediate_size": 80}
     vision |= {"num_hidden_layers": 3, "num_attention_heads": 2, "image_size": 56, "patch_size": 14}
@@ -218,7 +218,6 @@ def test_a_vision_tower_counts_once_and_only_where_the_file_has_it(in_process):
     assert tower == blocks | {"16x64x48": 1, "16x64x64": 1}
 
 
-@pytest.mark.slow
 def test_a_decoder_that_builds_and_does_not_run_is_read_off_its_modules(in_process):
     sound = small("qwen3_next")
     broken = read_config(sound | {"partial_rotary_factor": 4.0})
@@ -226,7 +225,6 @@ def test_a_decoder_that_builds_and_does_not_run_is_read_off_its_modules(in_proce
     assert calls_by_key(broken) == calls_by_key(read_config(sound))
 
 
-@pytest.mark.slow
 def test_linear_attention_and_gated_queries_are_sharded(in_process):
     entries = read_config(small("qwen3_next"), tokens=(8,), tp=4).entries
     found = {name: entry.problem.shape for entry in entries for name in entry.layers}
@@ -234,7 +232,6 @@ def test_linear_attention_and_gated_queries_are_sharded(in_process):
     assert found["linear_attn.out_proj"] == "8x64x16"
 
 
-@pytest.mark.slow
 def test_the_child_runs_no_code_of_the_models_and_is_limited(tmp_path, monkeypatch):
     for module in ("modeling_own", "transformers"):
         (tmp_path / f"{module}.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
@@ -244,6 +241,8 @@ def test_the_child_runs_no_code_of_the_models_and_is_limited(tmp_path, monkeypat
     assert shapes(workload)["8x96x64"] == 2
     assert "own code is never run" in workload.notes[-1]
     assert not (tmp_path / "ran").exists()
+    with pytest.raises(InputError, match="its n_layer is over the limit of 1,000"):
+        read_config(small("gpt2", n_layer=10**9))
     monkeypatch.setattr(process, "MAX_SECONDS", 0.5)
     with pytest.raises(InputError, match=r"limit of 0\.5 seconds"):
-        read_config(small("gpt2", n_layer=10**9))
+        read_config(small("gpt2"))

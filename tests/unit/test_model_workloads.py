@@ -1,3 +1,7 @@
+import json
+import subprocess
+import sys
+
 import pytest
 
 from search_spaces import InputError
@@ -212,3 +216,10 @@ def test_without_the_extra_a_shared_case_is_read_rightly_or_refused(shared):
     shapes = {entry.problem.shape for entry in read["gemma3_defaults"].entries}
     assert shapes >= {"512x2048x960", "512x960x1024", "512x262208x960"}
     assert "512x32x512,dtype=bf16,trans_b=1" in calls_by_key(read["router_type"])
+
+
+def test_a_familiar_type_is_read_without_importing_torch(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(LLAMA3_8B))
+    code = "import sys, tuner.workloads as w; w.read_workload(sys.argv[1:], w.WorkloadOptions()); "
+    code += "assert not {'torch', 'transformers'} & sys.modules.keys()"
+    subprocess.run([sys.executable, "-c", code, tmp_path], cwd=ROOT, check=True)

@@ -1,7 +1,6 @@
 """How much of a workload's matmul time a plan answers for."""
 
 from search_spaces import Problem, Soc
-from search_spaces.wording import counted
 from tuner.workloads.planning import Plan
 
 
@@ -24,7 +23,7 @@ def coverage_text(plan: Plan, soc: Soc) -> str:
     return (
         f"Answers cover {share:.1%} of the workload's matmul time, "
         f"{'as profiled' if is_profiled else 'estimated by the roofline'}. "
-        f"The rest is in the {counted(len(plan.skipped), 'matmul')} that could not be tuned."
+        "The rest could not be tuned."
     )
 
 

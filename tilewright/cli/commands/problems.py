@@ -6,10 +6,12 @@ from typing import Annotated
 import typer
 
 from search_spaces import Soc, get_soc
+from search_spaces.kernels.user import is_kernel_file
 from search_spaces.wording import counted, problem_text, time_text
 from tilewright.cli.options import DEFAULT_DB, Db, Json, MaxCores, Sources, grouped
 from tilewright.cli.output import emit, print_records, say
 from tilewright.cli.problem_options import WorkloadFlags
+from tuner.answers.user_kernels import use_kernel
 from tuner.workloads import Entry, Plan, Skipped, Workload, plan
 from tuner.workloads.bank_shares import entry_reach, time_shares
 
@@ -37,6 +39,9 @@ def problems(
     workload = flags.read(sources)
     if not soc and workload.chip.doubt(chip) and workload.chip.socs:
         chip = workload.chip.socs[0].limited(max_cores)
+    if kernel:
+        # A kernel file is only read: this command stores nothing.
+        kernel = use_kernel(kernel, None if is_kernel_file(kernel) else db)
     planned = plan(workload, chip, kernel) if soc else Plan((), workload.skipped, workload.notes)
     if as_json:
         for entry in workload.entries:

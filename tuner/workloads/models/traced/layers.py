@@ -30,8 +30,8 @@ _WHOLE = re.compile(r"(indexer|compressor|router\w*|gate|relative_position_bias|
 _KNOWN_WHOLE = re.compile(r"q_a_proj|kv_a_proj|kv_proj|router|gate|indexer|compressor|hc")
 _ROUTER = "gate|router|classifier|wg"
 _UNKNOWN_SPLIT = "how --tp divides it is not known, so it was taken as whole on every rank"
-_LEAST_QUANTISED_N = 64
-"""Narrower outputs are gates and mixing weights, which stay in the model's type."""
+# Gates of a few columns, and the weight that decode splits, stay in the model's type.
+_UNQUANTISED = "shared_expert_gate|in_proj_(a|b|ba)|[ab]_proj|weights_proj|kv_b_proj"
 
 
 def traced_layers(calls: list[WeightCall], tp: int) -> list[Layer]:
@@ -69,8 +69,8 @@ def _layer(group: list[WeightCall], output_widths: dict[str, int], has_experts: 
         return replace(layer, kind=Kind.EXPERTS)
     if call.batch > 1:
         return replace(layer, kind=Kind.HEADS, split=Split.BATCH, assumed=())
-    is_small = is_router or layer.n < _LEAST_QUANTISED_N or call.is_fp32
-    if is_small or call.is_in_tower or leaf == "kv_b_proj" or not _is_in_block(call):
+    is_outside = call.is_in_tower or not _is_in_block(call)
+    if is_outside or is_router or call.is_fp32 or re.fullmatch(_UNQUANTISED, leaf):
         layer = replace(layer, kind=Kind.UNQUANTISED)
     return _with_heads(layer, group, output_widths.get(_parent(call), 0))
 

@@ -6,6 +6,7 @@ also keeps PyTorch out of the service's own process.
 
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -18,7 +19,8 @@ from typing import Any
 from search_spaces import InputError
 from tuner.workloads.models.traced.calls import Trace, TraceError, WeightCall
 
-MAX_SECONDS = 180
+MAX_SECONDS = 120
+MAX_BLOCKS = 1000
 MAX_MEMORY_BYTES = 4 << 30
 _WAIT_FOR_TURN_S = 30
 _ENVIRONMENT = {
@@ -29,6 +31,7 @@ _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
+_BLOCK_COUNT = re.compile(r'"(\w{0,40}layers|n_layer|num_blocks|depth)": ([0-9]+)')
 _turns = threading.Semaphore(2)
 
 
@@ -39,6 +42,9 @@ def can_trace() -> bool:
 
 def trace_in_child(config_json: str) -> Trace:
     """Give the trace of a configuration, or raise `TraceError`."""
+    for key, count in _BLOCK_COUNT.findall(config_json):
+        if len(count) > 18 or int(count) > MAX_BLOCKS:
+            raise TraceError(f"its {key} is over the limit of {MAX_BLOCKS:,}")
     reply = _child_reply(config_json)
     if "error" in reply:
         raise TraceError(reply["error"])

@@ -34,7 +34,8 @@ def walked_calls(model: Any) -> list[WeightCall]:
         if parameter.dim() < 2 or is_no_matmul or not _IN_BLOCK.search(path):
             continue
         parent = modules[name.rpartition(".")[0]]
-        call = WeightCall(name, *parameter.shape[-2:], rows=1, input=id(parent), sizes=sizes_of(parent))
+        n, k = parameter.shape[-2:]
+        call = WeightCall(name, n, k, rows=1, input=id(parent), sizes=sizes_of(parent))
         call.bias = getattr(module, "bias" if leaf == "weight" else f"{leaf}_bias", None) is not None
         if parameter.dim() == 3 and owner.endswith(".experts") and config.hidden_size in parameter.shape[1:]:
             width = parameter[0].numel() // config.hidden_size
@@ -45,7 +46,5 @@ def walked_calls(model: Any) -> list[WeightCall]:
         ):
             raise TraceError(f"the use of {path} is not known")
         calls.append(call)
-    return [
-        *calls,
-        WeightCall("lm_head", *head.weight.shape, rows=1, bias=head.bias is not None, is_head=True),
-    ]
+    n, k = head.weight.shape
+    return [*calls, WeightCall("lm_head", n, k, rows=1, bias=head.bias is not None, is_head=True)]
