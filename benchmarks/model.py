@@ -14,6 +14,7 @@ from tuner.cost_model import CostModel
 from tuner.cost_model.fitting import NEAR, Timings
 
 SHUFFLES = 3
+_LEADS = ((0, 0.01), (0.01, 0.04), (0.04, 0.1), (0.1, 0.25), (0.25, np.inf))
 _SOURCES = {
     "mmv3": "chiangyueh/profiling",
     "op-opt": "JINX0004/op_opt",
@@ -87,6 +88,19 @@ class Judge:
             "All on A2": (arch == ARCH_A2, len(samples)),
         }
 
+    def right_by_lead(self, predicted_us: Floats) -> list[float]:
+        """Give the share of pairs in the right order, for each of `_LEADS`. Each problem counts alike."""
+        shares: list[list[float]] = [[] for _ in _LEADS]
+        for group in np.unique(self.timings.group):
+            rows = (self.timings.group == group) & self.timings.near
+            predicted, measured = (
+                us[rows, None] / us[rows] - 1 for us in (predicted_us, self.timings.time_us)
+            )
+            for found, (low, high) in zip(shares, _LEADS, strict=True):
+                if (pairs := (low < predicted) & (predicted <= high)).any():
+                    found.append(np.mean(measured[pairs] > 0))
+        return [float(np.mean(found)) for found in shares]
+
     def guide_pairs_right(self, predicted_us: Floats) -> int:
         rows = np.flatnonzero(self.origin == "catlass-guide").reshape(-1, 2)
         return int((np.diff(predicted_us[rows]) * np.diff(self.timings.time_us[rows]) > 0).sum())
@@ -108,6 +122,8 @@ def print_scores(judge: Judge, runs: list[Floats], ends: list[Floats]) -> None:
         ["Timings", ">Rows", ">Efficiency", ">Median", ">90th", ">Worst", ">In interval", ">High/low"],
         (line(name, *each) for name, each in judge.sets().items()),
     )
+    right = zip(_LEADS, mean(judge.right_by_lead, runs), strict=True)
+    print("Pairs in the right order, by predicted lead:", *(f"over {a:.0%}: {r:.0%};" for (a, _), r in right))
     print(f"Pairs of CATLASS's guide in the right order, of 5: {list(map(judge.guide_pairs_right, runs))}\n")
 
 

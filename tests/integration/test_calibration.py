@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from db import Measurement, answers, measurements
+from db import Measurement, answers, calibrations, measurements
 from search_spaces import Problem, Target, get_kernel, get_soc
 from tuner.answers.prediction import predicted_answer
 from tuner.answers.renewal import renew_predictions
@@ -87,3 +87,25 @@ def test_timings_under_two_loads_are_two_timings(db):
             connection, [Measurement(SOC, kernel, p, kernel.stock(p, SOC), "cold", 50.0) for p in problems]
         )
     assert calibrate(db, SOC).timings == 2
+
+
+def test_a_calibration_narrows_the_interval_of_the_kernel_that_was_timed(db):
+    record(db, SLOW_MEMORY)
+    result = calibrate(db, SOC)
+    assert result.interval_after < 1.15 < result.interval_before
+    timed = target((32, 5120, 5120))
+    other = replace(timed, kernel=get_kernel("catlass.streamk"))
+    fitted = Models.load(db).for_soc(SOC)
+    answer = predicted_answer(fitted, timed)
+    assert (
+        answer.low_us < SLOW_MEMORY.predict_one(timed, answer.tiling) < answer.high_us < 1.15 * answer.low_us
+    )
+    assert fitted.interval(other, 100) == SHIPPED.interval(other, 100)
+
+
+def test_a_calibration_of_the_first_release_lapses(db):
+    with db.write() as connection:
+        calibrations.save(connection, SOC.name, 1, {"launch_us": 3.0, "hit_rate": 200.0}, 50)
+    assert Models.load(db).for_soc(SOC) == SHIPPED
+    record(db, SLOW_MEMORY)
+    assert calibrate(db, SOC).kept

@@ -1,3 +1,4 @@
+from copy import copy
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -5,13 +6,17 @@ import pytest
 
 from benchmarks.held_out import fit_architectures
 from benchmarks.reference import all_samples, read_samples
-from search_spaces import Problem, Table, Target, get_kernel, get_soc
+from search_spaces import KERNELS, Problem, Rule, Table, Target, get_kernel, get_soc
+from search_spaces.kinds import kinds, with_m
 from search_spaces.soc import ARCH_A2
 from tuner.cost_model import CostModel, shortlist
+from tuner.cost_model.calibrated import Models
 from tuner.cost_model.explanation import explain
 from tuner.cost_model.fitting import Timings
-from tuner.cost_model.optimum import best_tiling
+from tuner.cost_model.optimum import best_tiling, compared_us
 from tuner.cost_model.parameters import BOUNDS, shipped_fits
+from tuner.formats.measurement_csv import open_measurement_csv
+from tuner.formats.row_checks import check_rows
 
 MODEL = CostModel()
 
@@ -82,11 +87,26 @@ def test_a_cold_run_never_beats_memory_bandwidth():
 )
 def test_the_best_tiling_is_the_optimum_of_all_candidates(problem, kernel):
     t = target(problem, kernel)
-    optimum = min(MODEL.predict(t, table).min() for table in t.kernel.candidates(problem, t.soc))
+    optimum = min(compared_us(MODEL, t, table).min() for table in t.kernel.candidates(problem, t.soc))
     tiling, time_us = best_tiling(MODEL, t)
     assert not t.violations(tiling)
     assert time_us == pytest.approx(MODEL.predict_one(t, tiling))
-    assert time_us <= 1.04 * optimum
+    assert compared_us(MODEL, t, Table(tiling))[0] <= 1.015 * optimum
+
+
+def test_a_quick_form_that_breaks_a_rule_is_caught():
+    t = target(Problem(16, 4096, 4096, trans_b=True))
+    banned = best_tiling(MODEL, t)[0]["l1_k"]
+    stricter = copy(t.kernel)
+    stricter.rules = (*t.kernel.rules, Rule("NOT", "another depth", lambda p, soc, t: t.l1_k != banned))
+    assert best_tiling(MODEL, replace(t, kernel=stricter))[0]["l1_k"] != banned
+
+
+def test_a_small_lead_goes_to_the_stock_tiling():
+    t = target(Problem(4096, 6144, 4096, trans_b=True), "catlass.optimized")
+    tiling, time_us = best_tiling(MODEL, t)
+    assert tiling == t.stock()
+    assert 0.96 * time_us < shortlist(MODEL, t)[1].min() < time_us
 
 
 def test_a_tie_goes_to_the_stock_tiling():
@@ -98,7 +118,7 @@ def test_the_shortlist_is_legal_distinct_and_led_by_the_best():
     t = target(Problem(512, 768, 1024))
     table, times = shortlist(MODEL, t)
     assert len(t.keep_legal(table).distinct()) == len(table) > 1000
-    assert times[0] <= min(1.04 * times.min(), 1.01 * best_tiling(MODEL, t)[1])
+    assert times[0] <= 1.05 * times.min()
 
 
 def test_a_row_is_predicted_alike_alone_and_in_a_table():
@@ -106,6 +126,63 @@ def test_a_row_is_predicted_alike_alone_and_in_a_table():
     table, times = shortlist(MODEL, t)
     rows = np.random.default_rng(0).choice(len(table), 25)
     assert [MODEL.predict_one(t, table.row(row)) for row in rows] == pytest.approx(times[rows])
+
+
+@pytest.mark.parametrize("name", list(KERNELS))
+def test_many_ms_at_once_are_each_m_by_itself(name):
+    kernel = KERNELS[name]
+    groups = 8 if "groups" in kernel.features else 1
+    ms = [1, 2, 7, 16, 17, 40, 100, 128, 129, 300, 1000, 5000]
+    soc = next(soc for soc in map(get_soc, ("910b3", "950PR_9589")) if soc.arch in kernel.archs)
+    problem = replace(next(kinds(kernel, soc)), m=100, n=1024, k=2048)
+    t = Target(soc, kernel, replace(problem, groups=groups))
+    pool = Table.of([best_tiling(MODEL, with_m(t, m))[0] for m in (2, 100, 5000)])
+    for m, times in zip(ms, MODEL.predict_across(t, pool, ms), strict=True):
+        at_m = with_m(t, m)
+        tilings = kernel.resized(at_m.problem, soc, pool)
+        alone = [np.inf if at_m.violations(each) else MODEL.predict_one(at_m, each) for each in tilings]
+        assert times == pytest.approx(alone)
+
+
+def test_narrow_weights_move_fewer_bytes():
+    wide = Problem(16, 16384, 8192, trans_b=True)
+    narrow = target(replace(wide, weight_dtype="int8"), "catlass.w8a16")
+    tiling = narrow.stock()
+    memory_us = [
+        explain(MODEL, t, tiling).pipes_us["memory"] / (1 + MODEL.margin(t)) for t in (narrow, target(wide))
+    ]
+    assert memory_us[0] / memory_us[1] == pytest.approx(0.5, abs=0.15)
+
+
+def test_cutting_the_last_wave_helps_where_it_is_nearly_empty():
+    def gain(n):
+        plain, cut = (
+            target(Problem(1024, n, 2048), k, soc="950PR_9589")
+            for k in ("catlass.basic", "catlass.basic_aswt")
+        )
+        return MODEL.predict_one(plain, plain.stock()) / MODEL.predict_one(cut, cut.stock())
+
+    assert gain(2368) > 1.2
+    assert gain(4096) == pytest.approx(1, abs=0.03)
+
+
+def test_a_transposed_b_costs_little_and_a_deep_k_step_gains(shared):
+    def times(name):
+        rows = open_measurement_csv(shared / "cases" / "timings" / f"{name}.csv")
+        return [check.predicted_us for check in check_rows(rows, Models())]
+
+    plain, transposed = times("transposed_b_penalty")
+    shallow, deep = times("deep_k_step")
+    assert plain <= transposed < 1.5 * plain
+    assert deep < 0.95 * shallow
+
+
+def test_a_long_k_is_not_called_too_small_to_tune():
+    t = target(Problem(192, 128, 24576), "cann.matmul", "warm")
+    found = explain(MODEL, t, best_tiling(MODEL, t)[0])
+    assert found.bound != "launch"
+    tiny = target(Problem(16, 16, 16))
+    assert explain(MODEL, tiny, tiny.stock()).bound == "launch"
 
 
 def test_an_explanation_adds_up():

@@ -14,12 +14,13 @@ from tuner.answers.resolve import Resolver
 def chosen_tiling(db: Database, targets: Sequence[Target], text: str) -> tuple[Target, Tiling]:
     """Give the best known tiling, `stock`, or the given knobs over the stock ones; always a legal one.
 
-    In a family, knobs go to the kernel of the best answer, or else to the first that can run them.
+    In a family, knobs go to the kernel of the best answer, or else to the first that can run them. The stock
+    tiling of a CANN operator is the one that its open source would choose.
     """
     resolver = Resolver.load(db, targets[0].soc, targets[0].problem)
     best = resolver.resolve(targets)
     target = best.target
-    # CANN's own tiling is closed code, so where it wins the model's best stands in.
+    # Where CANN's own choice won, there is no tiling on record, so the model's best stands in.
     model = resolver.models.for_soc(target.soc)
     known = best.tiling or predicted_answer(model, target, resolver.failed.of(target)).tiling or {}
     if not text.strip():
@@ -41,9 +42,10 @@ def _legal_tiling(target: Target, values: dict[str, object], best: Tiling) -> Ti
             "tiling", f"{kernel.name} has no knob {shown(unknown[0])}: {', '.join(kernel.knob_names)}"
         )
     if target.stock() is None:
-        if not values:
-            raise FieldError("tiling", f"the stock tiling of {kernel.name} is closed code")
-        values = {**best, **values}
+        start = best if values else kernel.estimated_stock(target.problem, target.soc).tiling
+        if start is None:
+            raise FieldError("tiling", f"the stock tiling of {kernel.name} is not known")
+        values = {**start, **values}
     tiling = kernel.parse_tiling(target.problem, target.soc, values)
     if broken := target.violations(tiling):
         rules = "; ".join(f"{name} ({text})" for name, text in broken.items())

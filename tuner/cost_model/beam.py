@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from search_spaces.table import Floats, Ints
 
-ODD_TILE, ODD_DEPTH = 0.02, 0.005
+ODD_TILE, ODD_DEPTH = 0.03, 0.005
 """The handicaps for a side of the output tile, and for a depth, that is no power of two."""
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from search_spaces import Table, Target, Tiling
+from search_spaces import FieldError, Table, Target, Tiling
 from search_spaces.core_load import BUSY, PER_K, add_up_cores, core_load
 from search_spaces.schedule import Schedule
 from search_spaces.table import Floats
@@ -60,6 +60,8 @@ class Explanation:
 
 def explain(model: CostModel, target: Target, tiling: Tiling) -> Explanation:
     """Read the model's own terms for a legal tiling."""
+    if not target.has_model:
+        raise FieldError("kernel", f"{target.kernel.name} has no cost model on {target.soc.name} to explain")
     s, soc = target.schedule(Table(tiling)), target.soc
     sheet = blank_sheet(s.rows)
     times = score(facts_of(target.soc, target.l2, s.problem), model.parameters_for(soc), s.rows, sheet=sheet)

@@ -4,18 +4,18 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from search_spaces import Problem, Schedule, Soc, Table, Target, Tiling, get_kernel, get_soc
-from search_spaces.schedule import as_batch
-from search_spaces.table import Bools, Floats
+from search_spaces.table import Floats
 from tuner.cost_model.facts import facts_of
 from tuner.cost_model.intervals import half_width
 from tuner.cost_model.parameters import Parameters, shipped_fit, shipped_fits
 from tuner.cost_model.scoring import leading_rows, score, shape_handicaps
+from tuner.cost_model.stretches import stretches
 
 FORM = 2
 """Raised when parameters, terms, schedules or candidates change: stored predictions and fits then lapse."""
@@ -81,37 +81,13 @@ class CostModel:
         return float(self.predict(target, Table(tiling))[0])
 
     def predict_across(self, target: Target, pool: Table, ms: Sequence[int]) -> Floats:
-        """Give microseconds by M and tiling, for ascending Ms. They are infinite where a tiling is illegal.
-
-        Rules and schedules depend on M in stretches. So where they are alike at both ends of a span of Ms,
-        the whole span is scored at once. Only a transposed A has rules that depend on what divides M.
-        """
+        """Give microseconds by M and tiling, for ascending Ms; infinite where a tiling is illegal."""
         times = np.full((len(ms), len(pool)), np.inf)
-        stated: dict[int, tuple[Bools, Schedule | None]] = {}
-        spans = [(0, len(ms) - 1)] if len(ms) else []
-        while spans:
-            first, last = spans.pop()
-            for end in {first, last} - stated.keys():
-                stated[end] = _stated_at(target, pool, ms[end])
-            legal, s = stated[first]
-            if first < last and (target.problem.trans_a or not _alike(stated[first], stated[last])):
-                middle = (first + last) // 2
-                spans += [(first, middle), (middle + 1, last)]
-            elif s is not None:
-                times[first : last + 1, legal] = self._times_at(target, s, ms[first : last + 1])
-        return times
-
-    def _times_at(self, target: Target, s: Schedule, ms: Sequence[int]) -> Floats:
-        p = target.problem
-        problems = facts_of(target.soc, target.l2, s.problem).repeat(len(ms))
-        if p.groups > 1:
-            run = [as_batch(p.with_shape(m, p.n, p.k)) for m in ms]
-            problems["m"], problems["batch"] = [each.m for each in run], [each.batch for each in run]
-        else:
-            problems["m"] = np.asarray(ms) * s.problem.m // ms[0]  # A kernel may run several rows for each.
-        rows = Schedule(s.problem, np.tile(s.matrix, (len(ms), 1))).rows
-        times = score(problems.repeat(len(s)), self.parameters_for(target.soc), rows)
-        return times.reshape(len(ms), -1) * (1 + self.margin(target))
+        for first, legal, s, problems in stretches(target, pool, ms):
+            rows = Schedule(s.problem, np.tile(s.matrix, (len(problems), 1))).rows
+            scored = score(problems.repeat(len(s)), self.parameters_for(target.soc), rows)
+            times[first : first + len(problems), legal] = scored.reshape(len(problems), -1)
+        return times * (1 + self.margin(target))
 
     def interval(self, target: Target, time_us: float, *, estimated: bool = False) -> tuple[float, float]:
         """Give the ends of the 80% interval round a predicted time. It is wider for an `estimated` tiling."""
@@ -123,17 +99,3 @@ class CostModel:
         target = Target(get_soc("Ascend910B3"), get_kernel("catlass.basic"), Problem(16, 16, 16))
         s = target.schedule(target.kernel.seeds(target.problem, target.soc))
         leading_rows(s, self.times(target, s) * shape_handicaps(s), 1, 1.0)
-
-
-def _stated_at(target: Target, pool: Table, m: int) -> tuple[Bools, Schedule | None]:
-    """Give which tilings are legal at an M, and their schedule."""
-    kernel, soc, p = target.kernel, target.soc, replace(target.problem, m=m)
-    table = kernel.resized(p, soc, pool)
-    legal = kernel.legal(p, soc, table)
-    return legal, kernel.schedule(p, soc, table.take(legal)) if legal.any() else None
-
-
-def _alike(one: tuple[Bools, Schedule | None], other: tuple[Bools, Schedule | None]) -> bool:
-    if one[1] is None or other[1] is None:
-        return False
-    return np.array_equal(one[0], other[0]) and np.array_equal(one[1].matrix, other[1].matrix)

@@ -67,7 +67,8 @@ def _best(
     if stock:
         table = Table.join([Table(stock), table])
     s = target.schedule(table)
-    weights = _handicaps(table, s, stock)
+    # An exact tie goes to the earlier row, since a later one then gets only its bound.
+    weights = _handicaps(table, s, stock) + np.arange(len(table)) * 1e-12
     times = model.times(target, s, slack=1.0, weights=weights)
     best = int((times * weights).argmin())
     return Optimum(table.row(best), float(times[best]), float(times[0]) if stock else None)
