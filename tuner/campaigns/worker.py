@@ -49,12 +49,13 @@ def serve(
     leaving = _leave_on_signal()
     host, by_kernel = socket.gethostname(), dict(command_runners or {})
     name = f"{host}-{os.getpid()}-{secrets.token_hex(2)}"
-    me = Member(name, host, runner.name, soc and soc.name, device, runner.toolchain, tuple(by_kernel))
+    chip = soc.name if soc else None
+    me = Member(name, host, runner.name, chip, device, runner.toolchain, tuple(by_kernel))
     _limit_connections(db, periods.lost_after_s)
     with closing(Queues(db, me.id)) as queues:
         with Heartbeat(db, me, periods) as heartbeat:
-            chips = [me.soc] if me.soc else SOCS
-            queues.listen(queue_name(chip, pool) for chip in chips for pool in me.pools)
+            chips = [chip] if chip else SOCS
+            queues.listen(queue_name(each, pool) for each in chips for pool in me.pools)
             on_ready(me)
             runners = Runners(db, runner, by_kernel)
             recovery = Recovery(db, me.id, queues, heartbeat, periods)

@@ -69,7 +69,7 @@ def backup(db: Database, path: Path) -> None:
             with Database(draft) as target:
                 copy(db, target)
         with closing(sqlite3.connect(draft)) as connection:
-            connection.execute("PRAGMA journal_mode=DELETE")  # One file, which opens on read-only media too.
+            connection.execute("PRAGMA journal_mode=DELETE")  # So that it is all in the one file.
         draft.replace(path)
     except sqlite3.Error as error:
         raise DatabaseError(f"cannot back up {db.name} to {path}: {error}") from None

@@ -45,8 +45,8 @@ def list_toolchains(connection: sa.Connection) -> None:
     """Write the toolchains anew, so that one with only withdrawn measurements is current no longer."""
     # A kernel keeps a row, as of an unknown toolchain, since the table also says which have evidence.
     text = sa.case((measurements.c.withdrawn, ""), else_=measurements.c.toolchain)
-    seen = connection.execute(sa.select(*measurements.c["soc", "kernel"], text).distinct()).all()
-    toolchains.replace(connection, seen)
+    seen = connection.execute(sa.select(*measurements.c["soc", "kernel"], text).distinct())
+    toolchains.replace(connection, [(soc, kernel, toolchain) for soc, kernel, toolchain in seen])
 
 
 def decide_again(connection: sa.Connection, subjects: Iterable[tuple[str, str, str]]) -> None:
