@@ -65,7 +65,8 @@ services:
       target: npu
       args:
         CANN_IMAGE: ${CANN_IMAGE:-ascendai/cann:8.5.0-910b-ubuntu22.04-py3.11}
-        TORCH_NPU: ${TORCH_NPU:-torch_npu}
+        TORCH_NPU: ${TORCH_NPU:-torch_npu==2.9.0}
+        TORCH_INDEX: ${TORCH_INDEX:-}
     command: [tilewright, worker, --runner, npu, --python, /usr/local/bin/npu-python]
     # It finishes the measurement in hand first.
     stop_grace_period: 3m

@@ -69,7 +69,7 @@ _Words = tuple[list[str], list[str]]
 
 
 def _apply(db: Database, change: Callable[[sa.Connection], _Words], dry_run: bool) -> Effect:
-    """A dry run does all the same and rolls back, so what it says is what would happen."""
+    """Make the change. A dry run does so too and rolls back, so what it says is what would happen."""
     with db.write() as connection:
         changes.lock(connection)
         before = _answers(connection)
@@ -81,9 +81,14 @@ def _apply(db: Database, change: Callable[[sa.Connection], _Words], dry_run: boo
     changed = [
         AnswerChange(target_of(row), before.get(key), after.get(key))
         for key, row in sorted((before | after).items())
-        if before.get(key) != after.get(key)
+        if _served(before.get(key)) != _served(after.get(key))
     ]
     return Effect(subjects, rows, changed, notes)
+
+
+def _served(row: AnswerRow | None) -> tuple[object, ...] | None:
+    """Give what a user would call the answer, without its note and its provenance."""
+    return row and (row.tiling, row.source, row.stale, row.time_us)
 
 
 def _answers(connection: sa.Connection) -> dict[tuple[str, ...], AnswerRow]:

@@ -77,7 +77,7 @@ def forget(chosen: SelectionFlags, yes: Yes = False, db: Db = DEFAULT_DB, as_jso
 
 @grouped
 def restore(chosen: SelectionFlags, yes: Yes = False, db: Db = DEFAULT_DB, as_json: Json = False) -> None:
-    """Bring back forgotten measurements: all of them, unless an option says which."""
+    """Bring back forgotten measurements. With no option, bring back all of them."""
     _change(forgetting.restore, chosen.selection, "Restore", yes, db, as_json)
 
 
