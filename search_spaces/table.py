@@ -199,4 +199,5 @@ class ScalarTable(Table):
         return 1
 
     def set(self, **columns: Any) -> "ScalarTable":
-        return ScalarTable({**self.columns, **columns})
+        values: dict[str, Any] = {**self.columns, **columns}
+        return ScalarTable(values)

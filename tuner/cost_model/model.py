@@ -5,11 +5,11 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from search_spaces import Problem, Schedule, Soc, Table, Target, Tiling, get_kernel, get_soc
+from search_spaces import KERNELS, Problem, Schedule, Soc, Table, Target, Tiling, get_kernel, get_soc
 from search_spaces.table import Floats
 from tuner.cost_model.facts import facts_of
 from tuner.cost_model.intervals import half_width
@@ -20,7 +20,7 @@ from tuner.cost_model.stretches import stretches
 FORM = 2
 """Raised when parameters, terms, schedules or candidates change: stored predictions and fits then lapse."""
 UNTIMED_MARGIN = 0.05
-"""Added to the times of a kernel that was never timed, where its family has one that was.
+"""Added to the times of an untimed kernel, where a timed one of its family takes the problem.
 
 The untimed kernel then wins only by a lead that the model can tell from its own error. The margin is part of
 the predicted time, so every reader that picks a family's answer by time agrees.
@@ -55,9 +55,8 @@ class CostModel:
         """Give the share that is added to the target's times: `UNTIMED_MARGIN`, or 0."""
         if self.is_timed(target):
             return 0
-        family = f"{target.kernel.family}."
         timed = (*self.spreads, *shipped_fit(target.soc).kernels)
-        return UNTIMED_MARGIN if any(name.startswith(family) for name in timed) else 0
+        return UNTIMED_MARGIN * _any_takes(timed, target.kernel.family, target.soc, target.problem)
 
     def times(
         self,
@@ -87,7 +86,8 @@ class CostModel:
             rows = Schedule(s.problem, np.tile(s.matrix, (len(problems), 1))).rows
             scored = score(problems.repeat(len(s)), self.parameters_for(target.soc), rows)
             times[first : first + len(problems), legal] = scored.reshape(len(problems), -1)
-        return times * (1 + self.margin(target))
+        times *= 1 + self.margin(target)
+        return times
 
     def interval(self, target: Target, time_us: float, *, estimated: bool = False) -> tuple[float, float]:
         """Give the ends of the 80% interval round a predicted time. It is wider for an `estimated` tiling."""
@@ -99,3 +99,9 @@ class CostModel:
         target = Target(get_soc("Ascend910B3"), get_kernel("catlass.basic"), Problem(16, 16, 16))
         s = target.schedule(target.kernel.seeds(target.problem, target.soc))
         leading_rows(s, self.times(target, s) * shape_handicaps(s), 1, 1.0)
+
+
+@lru_cache(16)
+def _any_takes(names: tuple[str, ...], family: str, soc: Soc, p: Problem) -> bool:
+    kernels = (KERNELS[name] for name in names if name in KERNELS)
+    return any(kernel.family == family and not kernel.unsupported(p, soc) for kernel in kernels)

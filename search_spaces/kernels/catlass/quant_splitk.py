@@ -22,9 +22,7 @@ class QuantSplitK(ScaledInt8, SplitK):
     name = "catlass.quant_splitk"
     summary = "int8 matmul with K split across cores, and dequantisation (CATLASS example 52)"
     takes = "int8 with per-channel or per-token scales, to bf16, fp16 or fp32; ND or NZ operands"
-    evidence = Evidence(
-        rules="read from the source's asserts", model="the vendor's timings, whose split factor is assumed"
-    )
+    evidence = Evidence(rules="read from the source's asserts", model="no timing whose split factor is known")
     knobs = tuple(Knob("cores", _LEAST_CORES, knob.high) if knob.name == "cores" else knob for knob in KNOBS)
 
     def limit(self, p: Problem, soc: Soc) -> str | None:

@@ -51,9 +51,7 @@ class SingleCoreSplitK(PadsToNz):
     name = "catlass.single_core_splitk"
     summary = "Matmul that keeps a tile in L1 and sums its steps of K in memory (CATLASS example 34)"
     takes = "fp16, bf16, fp32; ND or NZ operands"
-    evidence = Evidence(
-        rules="read from the source's asserts", model="the vendor's timings, whose tiles are assumed"
-    )
+    evidence = Evidence(rules="read from the source's asserts", model="no timing whose tiles are known")
     archs = (ARCH_A2,)
     types = FLOAT_TYPES
     features = frozenset({"format_a", "format_b"})
