@@ -15,13 +15,13 @@ def url(path: str, query: Mapping[str, object]) -> str:
 
 
 def parse_soc(key: str) -> Soc:
-    """From a SoC's key as a user may type it: `910b3`, or `910b3/8` under a core limit."""
+    """Read a SoC's key as a user may type it: `910b3`, or `910b3/8` under a core limit."""
     name, _, cores = key.partition("/")
     return get_soc(name, parse_int("soc", cores) if cores else None)
 
 
 def target_query(target: Target) -> dict[str, object]:
-    """Leaves out the problem's fields that are at their defaults."""
+    """Write a target as a query, without the problem's fields that are at their defaults."""
     p = target.problem
     defaults = Problem(1, 1, 1).to_fields() | {"out_dtype": p.default_out_dtype, "weight_dtype": p.dtype}
     fields = {
@@ -40,8 +40,14 @@ def what_if_url(target: Target, tiling: Tiling | None) -> str:
     return url("/what-if", target_query(target) | dict(tiling or {}))
 
 
+def ranges_url(target: Target, kernel: str, m: int) -> str:
+    """Give the address of the ranges around that M, for the target's layer and a kernel or family."""
+    shape = f"{m}x{target.problem.n}x{target.problem.k}"
+    return url("/ranges", target_query(target) | {"kernel": kernel, "shape": shape})
+
+
 def parse_targets(query: Mapping[str, str]) -> list[Target]:
-    """The reverse of `target_query`. A family gives several."""
+    """Read what `target_query` writes. A family gives several."""
     soc, problem = parse_soc(query.get("soc", "")), Problem.from_shape(query.get("shape", ""), query)
     return targets_for(
         soc, query.get("kernel") or DEFAULT_FAMILY, problem, parse_l2(query.get("l2") or "cold")

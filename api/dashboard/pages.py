@@ -2,9 +2,10 @@
 
 import re
 import shlex
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import anyio.from_thread
 import jinja2
@@ -13,16 +14,19 @@ from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
-from api.dashboard import formats, links
+from api.dashboard import formats, labels, limits, links
 from api.http.errors import Busy
+from api.http.proxy import route_path
 from api.http.session import form_proof
 from api.lookup.misses import Misses
-from db import Database, DatabaseError
-from search_spaces import SOCS, InputError, wording
+from db import Answer, Database, DatabaseError
+from search_spaces import SOCS, InputError, Target, wording
 from search_spaces.dtypes import INPUTS
 from search_spaces.registry import kernel_and_family_names
 from search_spaces.table import ceil_div
 from search_spaces.values import parse_int
+from tuner.answers import Resolver
+from tuner.workloads import QUANT_SCHEMES
 
 _Result = TypeVar("_Result")
 _OWN_LINK = re.compile(r'\b(?:href|src|action)="(?=/)')
@@ -33,6 +37,8 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
+_ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+_FORM_PAGES = ("/campaigns", "/report")
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("api.dashboard"),
     autoescape=True,
@@ -44,7 +50,11 @@ _templates.globals |= {
     "url": links.url,
     "problem_url": links.problem_url,
     "what_if_url": links.what_if_url,
+    "ranges_url": links.ranges_url,
     "gain": wording.gain_text,
+    "share_of_limit": limits.share_of_limit,
+    "LABELS": labels.LABELS,
+    "QUANT_SCHEMES": QUANT_SCHEMES,
     "SOCS": list(SOCS),
     "DTYPES": INPUTS,
 }
@@ -53,6 +63,7 @@ _templates.filters |= {
     "tiling": wording.tiling_text,
     "knobs": wording.knobs_text,
     "us": wording.time_text,
+    "in_form_words": labels.in_form_words,
     "duration": formats.duration,
     "span": formats.span,
     "ago": formats.ago,
@@ -64,6 +75,7 @@ _templates.filters |= {
 
 
 def render(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
+    """Fill in a template, and put a proxy's prefix before its links."""
     proof = form_proof(request)
     shared = {"db_option": _db_option(request.app.state.context.db) if proof else "", "proof": proof}
     html = _templates.get_template(template).render(
@@ -72,18 +84,38 @@ def render(request: Request, template: str, status: int = 200, **values: object)
     if prefix := request.scope.get("root_path"):
         # Users' text is escaped, so only the templates' own attributes can match.
         html = _OWN_LINK.sub(rf"\g<0>{prefix}", html)
-    return HTMLResponse(html, status)
+    return HTMLResponse(html, status, _HEADERS)
+
+
+def error_page(request: Request, status: int, message: str) -> HTMLResponse:
+    """Say what went wrong, and offer a way on. A visitor who may not read the page gets the sign-in form."""
+    path = route_path(request.scope)
+    if status == 401 and request.method == "GET":
+        wanted = f"{quote(path)}?{request.url.query}".removesuffix("?")
+        page = render(request, "signin.html", 401, message=message, destination=wanted)
+    else:
+        section = next((each for each in _FORM_PAGES if path.startswith(each)), "/")
+        page = render(
+            request, "error.html", status, message=message, section=section, signed_out=status == 401
+        )
+    page.headers.update(_ERROR_HEADERS.get(status, {}))
+    return page
 
 
 def _db_option(db: Database) -> str:
-    """Makes a command that a page offers work on this database. A URL would need its password."""
+    """Give what makes an offered command work on this database. A URL would need its password."""
     return f" --db {shlex.quote(db.name)}" if db.is_sqlite else ""
 
 
 def in_model_process(request: Request, work: Callable[[], _Result]) -> _Result:
-    """For a search by the model, which on a page's thread would hold the GIL against lookups."""
+    """Run a search by the model, which on a page's thread would hold the GIL against lookups."""
     misses: Misses = request.app.state.lookups.misses
     return anyio.from_thread.run(misses.compute, work)
+
+
+def resolve(request: Request, resolver: Resolver, targets: Sequence[Target]) -> Answer:
+    """Give the answer that a lookup gives."""
+    return resolver.ready(targets) or in_model_process(request, resolver.miss(targets).solve)
 
 
 class _PageRoute(APIRoute):
@@ -95,16 +127,15 @@ class _PageRoute(APIRoute):
             try:
                 response = await handle(request)
             except InputError as error:
-                response = render(request, "error.html", 422, message=str(error))
+                response = error_page(request, 422, labels.error_text(error))
             except DatabaseError as error:
                 # Its text says where the database is.
                 reason = str(error) if form_proof(request) else "The database failed. Sign in to see why."
-                response = render(request, "error.html", 503, message=reason)
+                response = error_page(request, 503, reason)
             except Busy as error:
-                response = render(request, "error.html", 429, message=str(error))
-                response.headers["Retry-After"] = "1"
+                response = error_page(request, 429, str(error))
             except HTTPException as error:
-                response = render(request, "error.html", error.status_code, message=error.detail)
+                response = error_page(request, error.status_code, error.detail)
             response.headers.update(_HEADERS)
             return response
 
@@ -129,11 +160,14 @@ class Paging:
     number: int
     size: int
     rows: int
+    name: str
+    """The query parameter that holds `number`."""
 
     @classmethod
-    def parse(cls, query: Mapping[str, str], size: int, rows: int) -> "Paging":
-        """A page past the end gives the last one, since rows can leave a view while it is open."""
-        return cls(max(1, min(parse_int("page", query.get("page") or 1), ceil_div(rows, size))), size, rows)
+    def parse(cls, query: Mapping[str, str], size: int, rows: int, name: str = "page") -> "Paging":
+        """Read the page's number. One past the end gives the last, since rows can leave an open view."""
+        number = min(parse_int(name, query.get(name) or 1), ceil_div(rows, size))
+        return cls(max(1, number), size, rows, name)
 
     @property
     def start(self) -> int:
