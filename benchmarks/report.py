@@ -29,7 +29,7 @@ from tuner.report.results import Cause
 from tuner.report.tuning import tuned_changes
 from tuner.workloads import Entry, WorkloadOptions, read_workload
 
-_NO_CAUSE = {Cause.UNEXPLAINED, Cause.AT_LIMIT, Cause.NOT_MODELLED}
+_NO_CAUSE = {Cause.UNEXPLAINED, Cause.NO_CLEAR_CAUSE, Cause.AT_LIMIT, Cause.NOT_MODELLED}
 _TWIN_SIDES = 0.1
 _TIE = 0.03
 """Twins whose times are closer than this have no sign to get right."""

@@ -8,7 +8,7 @@ from search_spaces import InputError, Problem, get_soc
 from tests.support.profiles import linear, task, write_profile
 from tilewright.reporting import report
 from tuner.cost_model import CostModel
-from tuner.report import problem_records, summary
+from tuner.report import problem_records, snippets, summary
 from tuner.report.case import Case
 from tuner.report.changes import author_changes
 from tuner.report.estimates import Estimator
@@ -36,6 +36,10 @@ def causes(diagnosis):
     return [finding.cause for finding in diagnosis.findings]
 
 
+def remedies(made):
+    return [remedy.text for each in made.diagnoses for f in each.findings for remedy in f.remedies]
+
+
 def conversions(made):
     return {each.problem.shape: each.conversion_us for each in made.diagnoses}
 
@@ -52,7 +56,7 @@ def test_the_long_stride_comes_first_and_the_heads_conversions_are_found(trainin
 
 
 def test_a_layers_two_gradients_are_not_taken_for_layers_to_fuse(training):
-    assert not any("Fuse" in r.text for d in training.diagnoses for f in d.findings for r in f.remedies)
+    assert not any("Fuse" in text for text in remedies(training))
 
 
 def test_the_figures_agree_with_each_other(training):
@@ -116,6 +120,7 @@ def test_idle_cores_quote_the_block_count_and_give_a_command_that_names_the_prob
     finding = each.findings[causes(each).index("idle_cores")]
     assert "5 blocks on 20 cube cores" in finding.text
     assert finding.remedy.how.startswith("tilewright tune 1024x1280x4096 --dtype bf16 --trans-b --soc ")
+    assert finding.remedy.how.splitlines()[0].endswith("--runner npu")  # Exports take only measured winners.
 
 
 @pytest.mark.parametrize(("between", "fuses"), [("4,256", True), ("4,1024", False)])
@@ -124,6 +129,55 @@ def test_layers_are_fused_unless_a_new_input_was_made_between_them(study, betwee
     step = [task("RmsNorm", "4,1024", "4,1024", 3), linear(4, 256, 1024, 9), other, linear(4, 128, 1024, 9)]
     changes = [change for change in summary.top_changes(study(*step * 3)) if "Fuse" in change.text]
     assert [("N = 384" in change.text, len(change.diagnoses)) for change in changes] == [(True, 2)] * fuses
+
+
+def test_the_seam_between_two_steps_is_not_taken_for_layers_to_fuse(shared, study):
+    gelu = task("Gelu", "4,1024", "4,1024", 2)
+    step = [*[linear(4, 1024, 1024, 9), gelu] * 3, linear(4, 128, 1024, 9)]
+    for made in (study(*step * 5), report(shared / "profiles/mlp_fp32_op_summary.csv", soc=SOC)):
+        assert not any("Fuse" in text for text in remedies(made))
+
+
+def test_a_square_weight_is_not_told_to_transpose_since_a_profile_hides_its_layout():
+    p, estimator = Problem(16, 4100, 4100), Estimator(CostModel(), get_soc(SOC))
+    listed, profiled = (
+        [change.text for change in author_changes(Case(Entry(p), seen, estimator, estimator.default(p)))]
+        for seen in (Observation(), Observation(calls=1))
+    )
+    assert set(listed) - set(profiled) == {"If B is a weight, store it transposed, as N×K."}
+
+
+def test_copies_that_a_remedy_would_leave_are_not_counted_as_saved(study):
+    made = study(
+        task("TransData", "384,4096", "256,24,16,16", 500, name="trans_TransData_1", made="FRACTAL_NZ"),
+        task("MatMulV3", "256,24,16,16;4096,4224", "384,4224", 60, name="MatMul", formats="FRACTAL_NZ;ND"),
+        linear(512, 256, 1024, 12),
+        task("Cast", "512,256", "512,256", 50, name="aclnnMatmul_CastAiCore_Cast"),
+    )
+    assert conversions(made) == {"384x4224x4096": 500, "512x256x1024": 50}
+    assert not any(word in text for text in remedies(made) for word in ("Pad", "bank", "type"))
+
+
+def test_the_top_says_what_is_slow_with_no_predicted_saving_and_what_was_not_judged(study):
+    made = study(linear(2048, 4096, 1024, 3000), task("FusedMatmulOfOurOwn", "8,8;8,8", "8,8", 1000))
+    top = " ".join(summary.headline(made))
+    assert "at stake in 2048x4096x1024 bf16 NT, slower than the model predicts" in top
+    assert "cannot judge 25% of the matmul time" in top
+
+
+def test_nothing_far_from_its_floor_is_called_near_the_limit(training):
+    near = [each for each in training.diagnoses if "at_limit" in causes(each)]
+    assert max(each.observed_us / each.floor_us for each in near) < 1.7
+    assert all(each.findings[0].text.startswith("Already near") for each in near)
+
+
+@pytest.mark.parametrize(
+    ("key", "axis", "is_gradient"),
+    [("8x8x70000", "k", True), ("70000x8x8,trans_a=1", "m", True), ("8x8x70000,trans_b=1", "k", False),
+     ("8x70000x8", "n", False)],
+)  # fmt: skip
+def test_only_a_heads_gradients_are_told_to_split_the_head(key, axis, is_gradient):
+    assert ("LM head" in snippets.chunks(Problem.from_key(key), axis, 35072)) == is_gradient
 
 
 def test_a_conversion_goes_to_the_call_that_launched_it(study):
@@ -176,6 +230,8 @@ def test_bad_arguments_name_their_cause_and_lose_nothing(tmp_path):
         report(path, soc=SOC, output=path)
     with pytest.raises(InputError, match="8x8x8 holds no measured matmul"):
         report(path, soc=SOC, against="8x8x8")
+    with pytest.raises(InputError, match="needs an NPU's limits"):
+        report(path, soc="cpu")
     with pytest.raises(InputError, match="dtipe"):
         report(path, soc=SOC, dtipe="bf16")
     assert path.read_text() == text

@@ -77,8 +77,11 @@ def _print_problems(report: Report) -> None:
     print()
     print_records([_row(each) for each in report.diagnoses[:_MOST_ROWS]], below=("Layer", "Causes"))
     _print_rest(len(report.diagnoses), "smaller problem")
-    say("Times are for one call, and the time at stake for all. ~ marks a prediction, with its 80% interval.")
-    telling = [each for each in report.diagnoses if each.findings[0].cause != Cause.AT_LIMIT]
+    say(
+        "Times are for one call, and the time at stake for all. ~ marks a prediction, with its 80% interval. "
+        "The floor is the chip's limit. A call that beats its prediction has nothing at stake."
+    )
+    telling = [each for each in report.diagnoses if each.causes - {Cause.AT_LIMIT, Cause.NO_CLEAR_CAUSE}]
     for each in telling[:_MOST_EXPLAINED]:
         print(f"\n{problem_text(each.problem)}")
         for finding in each.findings:
@@ -86,6 +89,9 @@ def _print_problems(report: Report) -> None:
             for remedy in finding.remedies:
                 say(f"    Remedy: {remedy.text} {summary.saving_text(remedy.saving)}", indent=4)
                 _print_code(remedy.how)
+    if rest := telling[_MOST_EXPLAINED:]:
+        print()
+        say(f"-o and --json also give the evidence for {counted(len(rest), 'smaller problem')}.")
 
 
 def _row(each: Diagnosis) -> dict[str, str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from search_spaces import InputError, Problem, Soc
+from search_spaces import FieldError, InputError, Problem, Soc
 from search_spaces.wording import counted
 from tuner.cost_model import CostModel
 from tuner.formats.sheets import printable
@@ -55,6 +55,8 @@ def build_report(
     model: CostModel | None = None,
 ) -> Report:
     """Report on a profile, a configuration or a list. `against` is an earlier profile of the same work."""
+    if not soc.is_npu:
+        raise FieldError("soc", f"a report needs an NPU's limits and model, and {soc.name} has neither")
     options = options or WorkloadOptions()
     workload, seen = _observe(source, options)
     comparison = _compare(source, _measured(workload, seen), against, options) if against else None

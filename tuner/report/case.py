@@ -52,6 +52,11 @@ class Case:
         return self.floor_us <= min(launch_us, self.kernel_us / 2) and self.kernel_us <= 3 * launch_us
 
     @property
+    def is_layout_guessed(self) -> bool:
+        """Say whether B is square in a profile, which then cannot show whether it is transposed."""
+        return self.seen.calls > 0 and self.entry.problem.n == self.entry.problem.k
+
+    @property
     def other_conversions_us(self) -> float:
         """Give the conversions that stay under a new shape or kernel: all but the changes of format."""
         return self.seen.conversion_us - sum(map(self.seen.made_nz_us, "ABC"))

@@ -55,7 +55,8 @@ def pipes_text(case: Case) -> str:
     cube, loads = case.seen.ratio("mac"), case.seen.ratio("mte2")
     if cube is None:
         return ""
-    return f" The cube was {cube:.0%} busy" + ("." if loads is None else f", and MTE2 {loads:.0%}.")
+    loading = "" if loads is None else f", and loading its operands (MTE2) took {loads:.0%} of the time"
+    return f" The cube was {cube:.0%} busy{loading}."
 
 
 def _conversions(case: Case) -> str | None:
@@ -79,7 +80,7 @@ def long_stride(case: Case) -> str | None:
     strides = " and ".join(f"{r.operand} has a stride of {r.length:,} ({r.axis.upper()})" for r in rows)
     return (
         f"{strides}. The cube's copy takes at most {LONGEST_ROW:,}, so the vector cores first rewrite "
-        f"the operand as NZ.{pipes_text(case)}"
+        f"the operand in the cube's own layout, NZ.{pipes_text(case)}"
     )
 
 
@@ -116,9 +117,14 @@ def _memory_bound(case: Case) -> str | None:
         return None
     weight_bytes = p.batch * p.loaded_groups * p.k * p.n * p.weight_bytes
     weights = min(weight_bytes / p.least_bytes, 1)
-    moved = f"{p.least_bytes / 1e6:,.1f} MB" + (f", {weights:.0%} of it weights (B)" if weights > 0.5 else "")
+    # In a batch, as in attention, and in a weight's gradient, B is an activation.
+    name = "the operand B" if p.batch > 1 or p.trans_a else "weights (B)"
+    moved = f"{p.least_bytes / 1e6:,.1f} MB" + (f", {weights:.0%} of it {name}" if weights > 0.5 else "")
     if case.kernel_us >= memory_us:
-        rate = f"at {memory_us / case.kernel_us:.0%} of the memory's {soc.memory_gb_s:,} GB/s"
+        share = memory_us / case.kernel_us
+        rate = (
+            f"{'at' if share >= 0.5 else 'but at only'} {share:.0%} of the memory's {soc.memory_gb_s:,} GB/s"
+        )
     elif p.groups > 1:
         read = max(int(p.loaded_groups * case.kernel_us / memory_us), 1)
         rate = f"if {p.loaded_groups} experts get rows; its time allows for at most {read} (--active-groups)"
@@ -134,9 +140,11 @@ def _launch_bound(case: Case) -> str | None:
     fixed = (
         f" The model gives even an empty matmul {launch_us:,.1f} us." if launch_us < case.kernel_us else ""
     )
+    verdict = "So short a call also pays for its launch" if _memory_bound(case) else "Bound by the launch"
+    work = f"only {case.floor_us:,.1f}" if case.floor_us >= 0.1 else "under 0.1"
     return (
-        f"Bound by the launch: of its {case.kernel_us:,.1f} us, the work takes only {case.floor_us:,.1f} at "
-        f"the chip's limits. The time to start the cores and fill their pipes is fixed.{fixed}"
+        f"{verdict}: of its {case.kernel_us:,.1f} us, the work takes {work} at the chip's limits. "
+        f"The time to start the cores and fill their pipes is fixed.{fixed}"
     )
 
 

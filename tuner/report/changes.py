@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from search_spaces import InputError, Problem
+from search_spaces.kernels.cann.nd2nz import converted_to_nz
 from search_spaces.kernels.tcube.fields import LONGEST_ROW
 from search_spaces.soc import ARCH_A2
 from search_spaces.table import ceil_div, round_up
@@ -69,12 +70,17 @@ def _paddings(case: Case) -> Iterator[Change]:
     moves = " and ".join(
         f"{axis.upper()} from {getattr(p, axis):,} to {side:,}" for axis, side in sides.items()
     )
+    # A conversion goes away only if the rows were the reason for it, and no longer are.
+    padded = p.with_shape(**_sides(p) | sides)
+    ends_conversions = (
+        case.soc.arch == ARCH_A2 and any(converted_to_nz(p)) and not any(converted_to_nz(padded))
+    )
     yield Change(
-        f"Pad {moves}, where the tensors are made and not in each call.",
+        f"Pad {moves}. Make the tensors at that size, since padding them in each call takes time.",
         snippets.padding(p, sides),
         (Cause.FORMAT_CONVERSION, Cause.UNALIGNED),
         time,
-        case.other_conversions_us if not long_rows(p, case.soc) else case.seen.conversion_us,
+        case.other_conversions_us if ends_conversions else case.seen.conversion_us,
         evidence=f"Its rows are not multiples of {line} bytes, so copies of them straddle cache lines.",
         alters_shape=True,
     )
@@ -131,7 +137,7 @@ def _weight_layouts(case: Case) -> Iterator[Change]:
     )
     evidence = f"B is stored {'N×K' if p.trans_b else 'K×N'} as ND, which the model finds slow to load here."
     left_us = case.seen.conversion_us - case.seen.made_nz_us("B")
-    if time := _time(case, replace(p, trans_b=not p.trans_b)):
+    if not case.is_layout_guessed and (time := _time(case, replace(p, trans_b=not p.trans_b))):
         text = f"If B is a weight, store it transposed, as {'K×N' if p.trans_b else 'N×K'}."
         how = f"b = b.mT.contiguous()  # once\nc = a @ {'b' if p.trans_b else 'b.mT'}"
         yield Change(text, how, cures, time, case.seen.conversion_us, evidence=evidence)
@@ -160,7 +166,8 @@ def _dropped_conversions(case: Case) -> Iterator[Change]:
             "b = b.to(a.dtype)  # once",
         ),
     ):
-        times_us = (us for (op_type, _), us in case.seen.conversions_us.items() if op_type in op_types)
+        copies = case.seen.conversions_us.items()
+        times_us = (us for (op_type, operand), us in copies if op_type in op_types and operand != "C")
         if saved_us := sum(times_us) / max(case.seen.calls, 1):
             yield Change(text, how, (Cause.FORMAT_CONVERSION,), None, case.seen.conversion_us - saved_us)
 
@@ -174,10 +181,9 @@ def _fusion(case: Case) -> Iterator[Change]:
         if together and all(apart) and case.default:
             widths = [member.n for member in run]
             yield Change(
-                f"Fuse the {len(run)} layers of {p.m:,}x{p.k:,} inputs, if they read the same tensor, "
-                f"into one with N = {sum(widths):,}.",
-                f"w = torch.cat(weights, dim={0 if p.trans_b else 1})  # once\n"
-                f"outputs = (x @ {'w.t()' if p.trans_b else 'w'}).split({widths}, dim=-1)",
+                f"Fuse the {len(run)} layers with a {p.m}x{p.k} input into one with N = {sum(widths):,}, "
+                "if they read the same tensor.",
+                snippets.fusion(p, widths),
                 (Cause.LAUNCH_BOUND, Cause.IDLE_CORES, Cause.SHARED_INPUT),
                 together.times(case.default.time.us / sum(time.us for time in apart if time)),
                 case.seen.conversion_us,

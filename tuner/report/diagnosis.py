@@ -10,7 +10,7 @@ from tuner.report.results import Cause, Diagnosis, Estimate, Finding, Remedy
 _LEAST_SAVING = 0.05
 """Of a call's time. Nobody would edit a model for less."""
 _NEAR_FLOOR = 1.3
-_FAULTS = (Cause.LONG_STRIDE, Cause.UNALIGNED, Cause.IDLE_CORES, Cause.UNEXPLAINED)
+_FAULTS = (Cause.LONG_STRIDE, Cause.UNALIGNED, Cause.IDLE_CORES, Cause.BUSY_PIPE, Cause.UNEXPLAINED)
 
 
 def diagnose(case: Case, changes: list[Change]) -> Diagnosis:
@@ -71,7 +71,7 @@ def _findings(
     if attainable and not remedies and causes.is_slow(case) and case.present_us > attainable.high_us:
         _add_unpriced(case, [change for change, _ in savings], attainable, texts, remedies)
     if savings and not remedies and (fault := next((cause for cause in _FAULTS if cause in texts), None)):
-        texts[fault] += " No remedy gains more than the model's error."
+        texts[fault] += " No remedy is predicted to gain more than the model's error."
     return [Finding(cause, texts[cause], tuple(remedies[cause])) for cause in Cause if cause in texts]
 
 
@@ -87,7 +87,7 @@ def _add_unpriced(
         texts[Cause.UNEXPLAINED] = (
             f"It takes {case.present_us / attainable.us:.1f} times the model's best, and its shape does not "
             "say why. CANN may have chosen a poor tiling, or other work shared the chip."
-            f"{causes.pipes_text(case)}"
+            f"{'' if texts else causes.pipes_text(case)}"
         )
     for change in changes:
         cause = next((cause for cause in change.cures if cause in texts and cause in _FAULTS), None)
@@ -99,9 +99,12 @@ def _add_unpriced(
 def _no_finding(case: Case, attainable: Estimate | None) -> Finding:
     if not attainable and (causes.is_slow(case) or not case.entry.usage.observed_us):
         return Finding(Cause.NOT_MODELLED, f"The model has no time for it here.{causes.pipes_text(case)}")
-    verdict = "No cause stands out" if causes.is_slow(case) else "Already near the limit"
+    if causes.is_slow(case):
+        cause, verdict = Cause.NO_CLEAR_CAUSE, "No cause stands out"
+    else:
+        cause, verdict = Cause.AT_LIMIT, "Already near the limit"
     return Finding(
-        Cause.AT_LIMIT,
-        f"{verdict}: it takes {case.present_us / case.floor_us:.2f} times the floor, and no change gains "
-        f"more than the model's error.{causes.pipes_text(case)}",
+        cause,
+        f"{verdict}: it takes {case.present_us / case.floor_us:.2f} times the floor, and no change is "
+        f"predicted to gain more than the model's error.{causes.pipes_text(case)}",
     )

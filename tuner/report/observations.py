@@ -23,6 +23,8 @@ _MATMUL_CALL = re.compile(r"aclnn\w*?(matmul|mm|mv|linear|einsum)[a-z0-9]*(?=_)"
 _MOST_BETWEEN = 4
 """Tasks between two matmuls that still count as neighbours."""
 _MOST_FUSED = 8
+_LEAST_RUN_SHARE = 0.45
+"""Of a problem's calls. A square q_proj has half of them, since o_proj is the same problem."""
 _BUT_N = attrgetter(*(name for name in FIELDS if name != "n"))
 _SIDES = re.compile(r"[0-9]{1,18}")
 
@@ -79,7 +81,7 @@ class Observer:
 
     def see(self, task: Task, reading: Reading | None) -> None:
         if task.source != self._source:
-            self.finish()
+            self._end_streams()
             self._source = task.source
         stream = self._streams[task.get("Device_id"), task.get("Stream ID")]
         if reading:
@@ -92,11 +94,22 @@ class Observer:
                 stream.first_others.append(task)
 
     def finish(self) -> dict[Problem, Observation]:
+        self._end_streams()
+        for seen in self._observations.values():
+            seen.runs = Counter({run: n for run, n in seen.runs.items() if self._shares_an_input(run, n)})
+        return dict(self._observations)
+
+    def _shares_an_input(self, run: tuple[Problem, ...], count: int) -> bool:
+        """Tell layers that read one tensor from a chain of layers, and from the seam between two steps."""
+        if len(run) == 2 and run[0] == run[1] and run[0].n == run[0].k:
+            return False
+        return all(count * run.count(p) >= _LEAST_RUN_SHARE * self._observations[p].calls for p in run)
+
+    def _end_streams(self) -> None:
         for stream in self._streams.values():
             _charge_conversions(stream, None)
             self._end_run(stream)
         self._streams.clear()
-        return dict(self._observations)
 
     def _see_matmul(self, stream: _Stream, task: Task, reading: Reading) -> None:
         seen = self._observations[reading.problem]

@@ -24,6 +24,7 @@ class Cause(StrEnum):
     BUSY_PIPE = "busy_pipe"
     TILING = "tiling"
     UNEXPLAINED = "unexplained"
+    NO_CLEAR_CAUSE = "no_clear_cause"
     AT_LIMIT = "at_limit"
     NOT_MODELLED = "not_modelled"
 
@@ -123,6 +124,16 @@ class Diagnosis:
     @property
     def saving(self) -> Estimate | None:
         return self.advice.saving if self.advice else None
+
+    @property
+    def causes(self) -> set[Cause]:
+        return {finding.cause for finding in self.findings}
+
+    @property
+    def needs_measuring(self) -> bool:
+        """Say whether it runs slower than the model's best, and no remedy has a predicted saving."""
+        has_remedy = any(finding.remedy for finding in self.findings)
+        return not self.advice and (has_remedy or Cause.UNEXPLAINED in self.causes)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ def padding(p: Problem, sides: dict[str, int]) -> str:
     ]
     kept = ", ".join(f":{getattr(p, axis)}" if more[axis] else ":" for axis in "mn")
     result = f"({_product(p)})[..., {kept}]" if more["m"] or more["n"] else _product(p)
-    return "\n".join([*lines, f"c = {result}"])
+    extras = _likewise(p, "Pad") if more["n"] else []
+    return "\n".join([*lines, f"c = {result}", *extras])
 
 
 def chunks(p: Problem, axis: str, size: int) -> str:
@@ -28,8 +29,35 @@ def chunks(p: Problem, axis: str, size: int) -> str:
         "n": f"torch.cat([{_product(p)} for b in b_chunks], dim=-1)",
         "k": f"sum({_product(p)} for a, b in zip(a_chunks, b_chunks))",
     }
-    hint = f"# For an LM head and its gradients: [F.linear(x, w) for w in weight.split({size})]"
-    return "\n".join([*lines, f"c = {whole[axis]}", hint])
+    lines.append(f"c = {whole[axis]}")
+    if axis == "n":
+        lines += _likewise(p, "Split")
+    elif p.bias and axis == "k":
+        lines.append("# Add the bias once, to the sum.")
+    # These are the two gradients of a layer with a very wide output.
+    if not p.trans_b and not p.bias and axis == ("m" if p.trans_a else "k"):
+        lines.append(
+            f"# If this is an LM head's gradient, change the forward pass instead, and keep the parts apart "
+            f"up to the loss:\n# logits = [F.linear(x, w) for w in weight.split({size})]"
+        )
+    return "\n".join(lines)
+
+
+def fusion(p: Problem, widths: list[int]) -> str:
+    """Multiply one input by several weights at once."""
+    return "\n".join(
+        [
+            f"w = torch.cat(weights, dim={0 if p.trans_b else 1})  # once",
+            f"outputs = (x @ {'w.t()' if p.trans_b else 'w'}).split({widths}, dim=-1)",
+            *_likewise(p, "Join"),
+        ]
+    )
+
+
+def _likewise(p: Problem, verb: str) -> list[str]:
+    """Name what else has a value for each column, and so has to follow a change of N."""
+    names = [name for name, has in (("bias", p.bias), ("weight's scales", p.quant != "none")) if has]
+    return [f"# {verb} the {' and the '.join(names)} likewise."] if names else []
 
 
 def _stored_axes(p: Problem) -> dict[str, tuple[str, str]]:

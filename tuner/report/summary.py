@@ -1,6 +1,7 @@
 """A report in sentences and short phrases, the same in the terminal and on the page."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from search_spaces.wording import counted, problem_text, time_text
@@ -8,6 +9,8 @@ from tuner.report.results import Cause, Choice, Comparison, Diagnosis, Estimate,
 
 _TOP_CHANGES = 3
 _MOST_JOINED = 4
+_WORTH_SAYING = 0.02
+"""Of the matmul time."""
 _NOISE = 0.05
 """Two runs of one program often differ by this share."""
 CAUSE_TITLES = {cause: cause.replace("_", " ") for cause in Cause} | {Cause.AT_LIMIT: "near the limit"}
@@ -24,8 +27,7 @@ class TopChange:
 
     @property
     def subject(self) -> str:
-        others = f" and {counted(len(self.diagnoses) - 1, 'other')}" if self.diagnoses[1:] else ""
-        return problem_text(self.diagnoses[0].problem) + others
+        return _subject(self.diagnoses)
 
 
 def top_changes(report: Report) -> list[TopChange]:
@@ -47,11 +49,13 @@ def _joint_how(group: list[Diagnosis]) -> str:
     hows = [how.splitlines() for how in reversed(shapes)][:_MOST_JOINED]
     if len(hows) == 1:
         return "\n".join(hows[0])
-    ending = hows[0][-1:] if len({how[-1] for how in hows}) == 1 else []
+    ending = hows[0][1:]
+    while any(how[-len(ending) :] != ending for how in hows) and ending:
+        ending = ending[1:]
     lines = []
     for how, shape in zip(hows, reversed(shapes.values()), strict=False):
         own = how[: len(how) - len(ending)]
-        lines += own if shape in own[0] else [f"# {shape}", *own]
+        lines += own if not own or shape in own[0] else [f"# {shape}", *own]
     more = [f"# and likewise for {len(shapes) - len(hows):,} more"] if len(shapes) > len(hows) else []
     return "\n".join([*lines, *more, *ending])
 
@@ -59,22 +63,31 @@ def _joint_how(group: list[Diagnosis]) -> str:
 def headline(report: Report) -> list[str]:
     """Say how much of the time is matmul, and how much of that is within reach. A comparison comes first."""
     compared = _comparison_sentences(report.comparison, report) if report.comparison else []
-    return [*compared, _share_sentence(report), _reach_sentence(report), *_choice_sentences(report.choices)]
+    return [
+        *compared,
+        _share_sentence(report),
+        _reach_sentence(report),
+        *_doubt_sentences(report),
+        *_choice_sentences(report.choices),
+    ]
 
 
 def _share_sentence(report: Report) -> str:
+    steps = report.choices[0].step if report.choices else {}
+    if times := [f"{rounded_text(t.us)} us with {counted(n, 'token')}" for n, t in steps.items() if t]:
+        return f"One rank's matmuls in a step are predicted to take {', '.join(times)}."
     if report.profiled_us is None:
-        what = "one step at each token count" if report.choices else "these calls"
-        return f"The matmuls of {what} are predicted to take {rounded_text(report.matmul_us)} us."
+        verb = "are predicted to take" if all(each.default for each in report.diagnoses) else "take at least"
+        return f"These matmuls {verb} {rounded_text(report.matmul_us)} us."
     converting_us = sum(each.calls * each.conversion_us for each in report.diagnoses)
     part = (
-        f", of which {time_text(converting_us)} us are conversions that they launched"
+        f" That includes {time_text(converting_us)} us of conversions that they launched."
         if converting_us
         else ""
     )
     return (
         f"Matmuls take {_percent(report.matmul_us / report.profiled_us)} of the profiled time: "
-        f"{time_text(report.matmul_us)} of {time_text(report.profiled_us)} us{part}."
+        f"{time_text(report.matmul_us)} of {time_text(report.profiled_us)} us.{part}"
     )
 
 
@@ -87,13 +100,36 @@ def _reach_sentence(report: Report) -> str:
             f"{_percent(reach.us / report.matmul_us)} of the matmul time{of_all}."
         )
     fine = {Cause.AT_LIMIT, Cause.MEMORY_BOUND, Cause.LAUNCH_BOUND}
-    fine_us = sum(d.calls * d.present_us for d in report.weighed if {f.cause for f in d.findings} <= fine)
+    fine_us = sum(d.calls * d.present_us for d in report.weighed if d.causes <= fine)
     if not fine_us:
         return "No change is predicted to gain more than the model's error."
     return (
         f"No change is predicted to gain more than the model's error. Of the matmul time, "
         f"{min(fine_us / report.matmul_us, 1):.0%} is near a limit already: cube, memory or launch."
     )
+
+
+def _doubt_sentences(report: Report) -> list[str]:
+    """Say what the predicted savings leave out, so that "nothing to gain" is not read as "all is well"."""
+    sentences = []
+    unpriced = [each for each in report.weighed if each.needs_measuring]
+    if (stake_us := sum(each.at_stake_us for each in unpriced)) > _WORTH_SAYING * report.matmul_us:
+        sentences.append(
+            f"About {rounded_text(stake_us)} us{' more' if report.within_reach.us else ''} is at stake in "
+            f"{_subject(unpriced)}, slower than the model predicts. Only a measurement can show what helps."
+        )
+    unknown_us = sum(item.total_us or 0 for item in report.skipped) + sum(
+        each.calls * each.present_us for each in report.weighed if Cause.NOT_MODELLED in each.causes
+    )
+    if unknown_us > _WORTH_SAYING * report.matmul_us:
+        share = _percent(min(unknown_us / report.matmul_us, 1))
+        sentences.append(f"The model cannot judge {share} of the matmul time; the details say why.")
+    return sentences
+
+
+def _subject(diagnoses: Sequence[Diagnosis]) -> str:
+    others = f" and {counted(len(diagnoses) - 1, 'other')}" if diagnoses[1:] else ""
+    return problem_text(diagnoses[0].problem) + others
 
 
 def _choice_sentences(choices: tuple[Choice, ...]) -> list[str]:

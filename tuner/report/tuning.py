@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from search_spaces import Problem, Soc
-from search_spaces.wording import knobs_text, tiling_text
 from tuner.report.case import Case
 from tuner.report.changes import Change
 from tuner.report.estimates import Prediction
@@ -18,32 +17,30 @@ def tuned_changes(case: Case) -> Iterator[Change]:
     own = case.default
     for best in case.estimator.tuned(case.called, case.entry.usage.op_type):
         kernel = best.target.kernel
-        command = f"tilewright tune {_arguments(case.called, case.soc)} --kernel {kernel.name}"
+        command = f"tilewright tune {_arguments(case.called, case.soc)} --kernel {kernel.name} --runner npu"
         if kernel.bank_operator:
             text = "Tune it on an NPU, and give CANN the result as a knowledge bank."
             if (reach := entry_reach(case.entry, case.soc)).verdict != "yes":
                 text += f" The bank may not reach it: {reach.why}."
-            export = f"tilewright export cann-bank --soc {case.soc.name} -o bank  # then TUNE_BANK_PATH=bank"
+            export = f"tilewright export cann-bank --soc {case.soc.name} -o bank"
+            export += " && export TUNE_BANK_PATH=$PWD/bank"
+            left_us = case.seen.conversion_us  # A bank changes the operator, and not the call around it.
         else:
             text = f"Tune {kernel.name} on an NPU, and run it through tilewright_client.enable."
             export = f'tilewright export bundle --soc {case.soc.name} -o bundle  # then enable("bundle")'
-        evidence = _evidence(own, best)
+            left_us = case.other_conversions_us
         # Without CANN's own tiling to compare with, the model can promise no gain.
         time = best.time if own.shows_cann_tiling else own.time
-        cures = (Cause.IDLE_CORES, Cause.UNEXPLAINED, Cause.TILING)
-        yield Change(text, f"{command}\n{export}", cures, time, case.other_conversions_us, None, evidence)
+        cures = (Cause.IDLE_CORES, Cause.BUSY_PIPE, Cause.UNEXPLAINED, Cause.TILING)
+        yield Change(text, f"{command}\n{export}", cures, time, left_us, evidence=_evidence(own, best))
 
 
 def _evidence(own: Prediction, best: Prediction) -> str:
     kernel = best.target.kernel
-    if kernel == own.target.kernel:
-        changed = {name: value for name, value in best.tiling.items() if value != own.tiling[name]}
-        other = f"one with {knobs_text(changed)}" if len(changed) <= 6 else tiling_text(best.tiling, kernel)
-    else:
-        other = f"{kernel.name} ({tiling_text(best.tiling, kernel)})"
+    other = "its best one" if kernel == own.target.kernel else f"the kernel {kernel.name}"
     return (
-        f"The model gives {own.time.us:,.1f} us to CANN's likely tiling "
-        f"({tiling_text(own.tiling, own.target.kernel)}), and {best.time.us:,.1f} us to {other}."
+        f"The work could be shared out better. The model predicts {own.time.us:,.1f} us with the tiling "
+        f"that CANN is likely to choose, and {best.time.us:,.1f} us with {other}."
     )
 
 
