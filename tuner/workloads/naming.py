@@ -29,7 +29,7 @@ def name_of_content(file_name: str, workload: Workload) -> WorkloadName:
 
 
 def _default(name: str, source: object) -> WorkloadName:
-    printable = "".join(filter(str.isprintable, name)).strip()[:_DEFAULT_LENGTH]
+    printable = "".join(filter(workloads.is_printable, name)).strip()[:_DEFAULT_LENGTH]
     return WorkloadName(printable or "workload", hashlib.sha256(ascii(source).encode()).hexdigest())
 
 
