@@ -1,4 +1,6 @@
 import json
+import socket
+from pathlib import Path
 
 import pytest
 
@@ -6,6 +8,7 @@ from db import Answer, Status, answers, measurements
 from search_spaces.kernels.cann.bank_key import MATMUL, bank_path, bank_row, row_line
 from tests.support import npu
 from tests.support.npu import SOC, bank_tiling, npu_environment, target
+from tuner.runners.npu import survey
 from tuner.runners.npu.doctor import catlass_steps, examine
 
 pytestmark = npu.needs_stand_ins
@@ -53,6 +56,39 @@ def test_doctor_stops_at_the_first_fault_and_names_its_fix(monkeypatch, tmp_path
     assert all(earlier.ok for earlier in passed)
     assert (failed.name, failed.ok) == (step, False)
     assert fix in failed.fix
+
+
+def test_doctor_names_the_catlass_that_is_needed(monkeypatch, tmp_path):
+    npu.use_npu(monkeypatch, tmp_path)
+    for name in ("catlass.hpp", "gemm/kernel/quant_optimized_matmul_tla.hpp"):
+        header = tmp_path / "include/catlass" / name
+        header.parent.mkdir(parents=True, exist_ok=True)
+        header.touch()
+    monkeypatch.setenv("CATLASS_HOME", str(tmp_path))
+    *_, failed = examine(0, None, None, catlass_steps)
+    assert (failed.name, failed.ok) == ("CATLASS", False)
+    assert "1.5.0+" in failed.detail and "1.6.0 or later" in failed.fix
+
+
+@pytest.mark.slow
+def test_doctor_all_tries_every_template_and_goes_on_after_a_fault(monkeypatch, tmp_path):
+    npu.use_npu(monkeypatch, tmp_path)
+    monkeypatch.setattr(survey, "SHAPES", ["16x32x64"])
+    steps = [step for step in examine(0, None, None, survey.survey_steps) if step.name == "template"]
+    assert [step.kernel for step in steps] == [each.kernel.name for each in survey.survey_targets(SOC)]
+    # With the stand-in's faults on, one core means wrong numbers, and only the dynamic kernel's stock takes one.
+    assert {step.kernel for step in steps if not step.ok} == {"catlass.dynamic"}
+    assert all(step.time_us and step.torch_npu_us and step.method for step in steps if step.ok)
+
+
+def test_the_report_is_written_whatever_fails_and_names_no_host(cli, tmp_path):
+    place = Path.home() / f"{socket.gethostname()}.lab.example_17" / "192.0.2.7" / "python"
+    cli("doctor", "--all", "--python", place, "-o", "report.json", code=1, **npu_environment(tmp_path))
+    last = json.loads((tmp_path / "report.json").read_text())["steps"][-1]
+    assert (last["name"], last["detail"]) == (
+        "torch_npu",
+        "python: ~/HOST_17/ADDRESS/python is not a program",
+    )
 
 
 def test_doctor_checks_every_row_of_a_bank(cli, db, tmp_path):

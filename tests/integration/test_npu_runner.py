@@ -17,7 +17,7 @@ from tilewright_client._npu.build import Compiler, SetupError
 from tuner.runners.npu import open_npu_runner
 from tuner.runners.npu.builds import built
 from tuner.runners.npu.device import Device, DeviceError
-from tuner.runners.npu.runner import VENDOR_TIME
+from tuner.runners.npu.runner import CONVERSION_TIME, SKEWED_TIME, VENDOR_SKEWED_TIME, VENDOR_TIME
 
 pytestmark = npu.needs_stand_ins
 BASIC = target("catlass.basic")
@@ -54,7 +54,41 @@ def test_a_result_has_its_samples_versions_and_torch_npus_time(runner):
     assert result.time_us == pytest.approx(23)
     assert float(result.extra[VENDOR_TIME]) == pytest.approx(25)
     assert result.toolchain == runner.toolchain
-    assert runner.toolchain.startswith("CANN 8.5.0, torch_npu 2.9.0, CATLASS ")
+    assert runner.toolchain.startswith("CANN 8.5.0, torch_npu 2.9.0, CATLASS 1.6.0+")
+    assert result.method == runner.method == "task_duration"
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"), [("STAND_IN_PROFILER", "absent"), ("TILEWRIGHT_TIMING", "events")]
+)
+def test_with_no_profiler_a_sample_is_a_pair_of_events_less_an_empty_pair(host, monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    with open_npu_runner(SOC, 0, None) as runner:
+        result = measure(runner, BASIC)
+    assert (result.method, result.time_us) == ("events", pytest.approx(23))
+
+
+def test_a_refused_launch_and_a_blind_profiler_are_the_hosts_faults(runner, monkeypatch):
+    with pytest.raises(DeviceError, match="ACL error 107000"):
+        measure(runner, BASIC, cores=npu.NOT_LAUNCHED)
+    monkeypatch.setenv("STAND_IN_PROFILER", "blind")
+    with pytest.raises(DeviceError, match="TILEWRIGHT_TIMING=events"):
+        measure(runner, BASIC)
+
+
+def test_groups_are_checked_and_timed_under_an_even_and_a_skewed_load(runner):
+    case = target("catlass.grouped", groups=4, **PER_TOKEN)
+    beside = {name: float(value) for name, value in measure(runner, case).extra.items()}
+    # The busiest group has 6 rows, or 11. The bf16 scales and the group list are converted.
+    assert beside == {VENDOR_TIME: 31, VENDOR_SKEWED_TIME: 36, SKEWED_TIME: 23, CONVERSION_TIME: 4}
+    wrong = measure(runner, case, cores=npu.EVEN_ONLY)
+    assert wrong.status == Status.WRONG_RESULT and wrong.detail.startswith("under a skewed load")
+
+
+def test_canns_grouped_operator_is_timed_with_each_hint(runner):
+    case = target("cann.grouped", groups=4, bias=True, **PER_TOKEN)
+    results = runner.measure(case, [{"tuning_config": hint} for hint in (0, 6)])
+    assert [(result.time_us, float(result.extra[VENDOR_TIME])) for result in results] == [(31, 31), (27, 31)]
 
 
 def test_a_warm_sample_follows_a_launch_and_a_cold_one_an_eviction(runner):
@@ -74,6 +108,11 @@ def test_a_warm_sample_follows_a_launch_and_a_cold_one_an_eviction(runner):
         target("catlass.quant", format_b="nz", **PER_TOKEN),
         target("catlass.quant", dtype="int8", quant="per_channel", out_dtype="fp32"),
         target("catlass.dynamic", out_dtype="fp16", trans_b=True, **PER_TOKEN),
+        target(
+            "catlass.quant_bias", "150x40x64", dtype="int8", quant="per_channel", out_dtype="fp16", bias=True
+        ),
+        target("catlass.grouped", groups=5, active_groups=3, trans_b=True),
+        target("catlass.grouped", "3x32x64", groups=8, format_b="nz", **PER_TOKEN),
     ],
     ids=lambda case: f"{case.kernel.name}-{case.problem.key}",
 )

@@ -81,7 +81,7 @@ class QuantBias(ScaledInt8):
     """CATLASS ships no such kernel for A2, but it has both parts. Static W8A8 needs it for its zero point."""
 
     name = "catlass.quant_bias"
-    summary = "int8 matmul with a bias and dequantisation (CATLASS example 52's block, 42's epilogue)"
+    summary = "int8 matmul with a bias and dequantisation (CATLASS example 20's block, 42's epilogue)"
     takes = "int8 with an int32 bias and per-channel or per-token scales, to bf16, fp16 or fp32; ND or NZ"
     evidence = Evidence(
         rules="read from the source's asserts", model="no timings of this kernel; CANN's operator on A2"
@@ -104,5 +104,9 @@ class QuantBias(ScaledInt8):
         return dequantise_slots_bytes(tiling)
 
     def adaptations(self, p: Problem, soc: Soc) -> list[str]:
-        block = "in example 42, use the MmadPingpong block with an int32_t bias, and pass it the bias's tile"
+        block = "in example 42, use the MmadAtlasA2PingpongBias block with an int32_t bias"
         return [block, *super().adaptations(p, soc)]
+
+    def shape_type(self, soc: Soc, sides: list[int]) -> str:
+        """Name the classic block's shapes: the TLA blocks can load a bias only on Ascend 950."""
+        return CatlassKernel.shape_type(self, soc, sides)

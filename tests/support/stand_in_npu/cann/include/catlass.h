@@ -33,6 +33,8 @@ namespace layout {
 template <stand_in::Order Order>
 struct Dense {
     uint32_t rows, columns;
+    template <class Element> static Dense MakeLayout(uint32_t rows, uint32_t columns) { return {rows, columns}; }
+    size_t GetOffset(MatrixCoord at) const { return Of<int8_t>(nullptr).At(at.row, at.column); }
     template <class Element> stand_in::Matrix Of(uint8_t* data) const { return {stand_in::ArrayOf<Element>(data), Order, rows, columns}; }
 };
 using RowMajor = Dense<stand_in::Order::ROWS>;
@@ -52,13 +54,10 @@ template <class Storage, class Layout, class Coord, AscendC::TPosition> struct T
 struct Pair { uint32_t first, second; };
 struct Nested {};
 inline Pair MakeShape(uint32_t rows, uint32_t columns) { return {rows, columns}; }
-inline Pair MakeShape(uint32_t size) { return {1, size}; }
 inline Nested MakeShape(Pair, Pair) { return {}; }
 inline Pair MakeCoord(uint32_t row, uint32_t column) { return {row, column}; }
-inline Pair MakeCoord(uint32_t place) { return {0, place}; }
 template <class Outer, class Inner> Nested MakeStride(Outer, Inner) { return {}; }
 template <class Element, class Tag> Tag MakeLayout(uint32_t rows, uint32_t columns) { return {rows, columns}; }
-inline Catlass::layout::RowMajor MakeLayout(uint32_t size) { return {1, size}; }
 inline Nested MakeLayout(Nested, Nested) { return {}; }
 
 struct Tile {
@@ -222,6 +221,18 @@ struct BlockMmad {
     using LayoutB = typename B::Layout;
     using Bias = BiasType;
     static_assert(!Policy::UNIT_FLAG || sizeof(In) > 1, "int8 takes no unit flag");
+    template <class Tag> BlockMmad(Arch::Resource<Tag>&) {}
+    void operator()(AscendC::GlobalTensor<In> a, LayoutA layoutA, AscendC::GlobalTensor<In> b, LayoutB layoutB,
+                    AscendC::GlobalTensor<Out>, layout::RowMajor, AscendC::GlobalTensor<Out> bias, GemmCoord size)
+    {
+        const stand_in::Matrix rows = layoutA.template Of<In>(nullptr), columns = layoutB.template Of<In>(nullptr);
+        int32_t* sums = stand_in::tiles[stand_in::tiles_written++ % 4096] = (int32_t*)malloc(4 * size.m() * size.n());
+        for (size_t at = 0; at < size.m() * size.n(); ++at) {
+            const size_t i = at / size.n(), j = at % size.n();
+            sums[at] = bias.data[j];
+            for (size_t l = 0; l < size.k(); ++l) sums[at] += a.data[rows.At(i, l)] * b.data[columns.At(l, j)];
+        }
+    }
 };
 
 template <class Policy, class L1, class L0, class A, class B, class C, class BiasElement, class Copy>
@@ -229,16 +240,6 @@ struct BlockMmadTla {
     using In = A;
     using Out = C;
     using Bias = BiasElement;
-    template <class Tag> BlockMmadTla(Arch::Resource<Tag>&) {}
-    void operator()(tla::Tile& a, tla::Tile& b, tla::Tile&, GemmCoord size, const tla::Tile& bias)
-    {
-        int32_t* sums = stand_in::tiles[stand_in::tiles_written++ % 4096] = (int32_t*)malloc(4 * size.m() * size.n());
-        const stand_in::Lines rows(a.whole, 1, false), columns(b.whole, 1, true);
-        for (size_t at = 0; at < size.m() * size.n(); ++at) {
-            const size_t i = at / size.n(), j = at % size.n();
-            sums[at] = bias(0, j) + stand_in::Dot(rows(0, a.start.first + i), columns(0, b.start.second + j), size.k());
-        }
-    }
 };
 }  // namespace Block
 }  // namespace Catlass::Gemm

@@ -210,6 +210,7 @@ template <class T>
 struct GlobalTensor {
     T* data;
     void SetGlobalBuffer(T* address) { data = address; }
+    GlobalTensor operator[](size_t offset) const { return {data + offset}; }
 };
 inline void SetSyncBaseAddr(uint64_t address) { stand_in::sync_address = address; }
 inline uint32_t GetBlockIdx() { return 0; }

@@ -93,7 +93,11 @@ def get_device_name(index=None):
 
 
 def get_device_properties(index):
-    return SimpleNamespace(cube_core_num=20, total_memory=1 << 30, L2_cache_size=L2_BYTES)
+    return SimpleNamespace(
+        cube_core_num=int(os.environ.get("STAND_IN_CORES", "20")),
+        total_memory=1 << 30,
+        L2_cache_size=L2_BYTES,
+    )
 
 
 def evicting_sum(tensor, real_sum=torch.sum):
@@ -113,3 +117,8 @@ def timed(method):
         return result
 
     return run
+
+
+def is_available():
+    """No, or transformers would want torch_npu's own attention. Tilewright counts the devices instead."""
+    return False
