@@ -74,9 +74,10 @@ def test_doctor_names_the_catlass_that_is_needed(monkeypatch, tmp_path):
 def test_doctor_all_tries_every_template_and_goes_on_after_a_fault(monkeypatch, tmp_path):
     npu.use_npu(monkeypatch, tmp_path)
     monkeypatch.setattr(survey, "SHAPES", ["16x32x64"])
+    monkeypatch.setattr(survey, "BUILT_IN_FAMILIES", {"catlass", "cann"})
     steps = [step for step in examine(0, None, None, survey.survey_steps) if step.name == "template"]
     assert [step.kernel for step in steps] == [each.kernel.name for each in survey.survey_targets(SOC)]
-    # With the stand-in's faults on, one core means wrong numbers, and only the dynamic kernel's stock takes one.
+    # On the stand-in, a launch on one core gives wrong numbers. Only the dynamic kernel's stock has so few.
     assert {step.kernel for step in steps if not step.ok} == {"catlass.dynamic"}
     assert all(step.time_us and step.torch_npu_us and step.method for step in steps if step.ok)
 
