@@ -1,12 +1,14 @@
 """Stored answers, failed tilings and fitted models, in memory and kept in step with the database."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 from db import Database, DatabaseError, answer_rows, changes, failed_tilings
 from search_spaces.registry import added_kernels
 from tuner.answers import Resolver
 from tuner.answers.recording import catch_up
+from tuner.answers.stored import checked
 from tuner.answers.user_kernels import load_kernels
 from tuner.cost_model.calibrated import Models
 
@@ -39,7 +41,8 @@ class Index:
         try:
             if not self._reachable:
                 self._db.reopen()
-                catch_up(self._db)
+                with suppress(DatabaseError):  # It may have come back read-only.
+                    catch_up(self._db)
             self._follow()
         except DatabaseError:
             self._reachable = False
@@ -61,7 +64,7 @@ class Index:
             resolver, seen = (self.resolver, self._position.revision) if goes_on else (Resolver(), -1)
             resolver.failed.add(failed_tilings.read(connection, seen))
             for row in answer_rows.since(connection, seen):
-                resolver.stored.add(row)
+                resolver.stored.add(checked(row))
                 self._waiting_since = time.monotonic()
         self.resolver, self._position, self._kernels = replace(resolver, models=models), position, kernels
         self.generation += 1

@@ -12,15 +12,16 @@ from api.http.proxy import BehindProxy
 from api.http.session import Sessions
 from api.http.settings import Settings
 from api.lookup.lookups import Lookups
-from api.routes import campaigns, tilings
+from api.routes import campaigns, tilings, winners
 from api.routes.fast_path import FastPath
 from api.service.background import background_work
 from db import Database
 
 
 def create_app(db: Database, token: str, settings: Settings | None = None) -> FastAPI:
-    """Reads every stored answer first, so an app that answers at all can serve lookups."""
+    """Build the app. It reads every stored answer first, so if it answers at all it can serve lookups."""
     settings = settings or Settings.from_environment()
+    db.close_when_idle()  # So that a SQLite file can be replaced by a copy.
     lookups = Lookups(db, settings)
     app = FastAPIOffline(
         title="Tilewright", version="1", redoc_url=None, lifespan=lambda _: background_work(db, lookups)
@@ -41,6 +42,7 @@ def create_app(db: Database, token: str, settings: Settings | None = None) -> Fa
 
     errors.install(app)
     app.include_router(tilings.router)
+    app.include_router(winners.router)
     app.include_router(campaigns.router)
     dashboard.install(app)
     # A request meets the last of these first.

@@ -1,5 +1,6 @@
 """The service while things change under it: answers, the model, its workers, the database."""
 
+import json
 import multiprocessing
 import os
 import signal
@@ -11,6 +12,7 @@ import sqlalchemy as sa
 
 from api.lookup.index import Index
 from db import Answer, Database, Measurement, Status, answers, calibrations, measurements
+from db.failed_tilings import Failures
 from search_spaces import KERNELS, Problem, Target
 from tests.support.lookup_vectors import ANSWERS, SOC, store, store_crash
 from tests.support.postgres import PASSWORD
@@ -147,6 +149,17 @@ def test_the_index_sees_a_failure_whatever_its_id(any_db):
         connection.execute(sa.update(measurements.measurements).filter_by(problem="3x1x1").values(id=4))
     index.refresh()
     assert [len(index.resolver.failed.of(basic(m))) for m in (1, 2, 3)] == [0, 1, 1]
+
+
+def test_a_row_that_was_checked_on_reading_is_still_refused_where_it_breaks_a_rule_or_fails(db):
+    store(db, [ONE, replace(ONE, target=basic(2), tiling=ONE.tiling | {"l1_k": 65520})])
+    resolver, narrow = Index(db).resolver, replace(ONE.target, soc=SOC.limited(1))
+    store(db, [replace(ONE, tiling=ONE.tiling | {"cores": 2})])
+    assert resolver.stored_answer(basic(2)) is None
+    assert Index(db).resolver.stored_answer(narrow) is None
+    assert resolver.stored_answer(ONE.target) == ONE
+    resolver.failed.add([Failures(SOC.name, "catlass.basic", "1x1x1", json.dumps([ONE.tiling]))])
+    assert resolver.stored_answer(ONE.target) is None
 
 
 def test_the_index_sees_that_an_answer_was_deleted(db):

@@ -1,9 +1,12 @@
 import csv
 import io
 import json
+import os
 import shutil
 import sqlite3
 from contextlib import closing
+
+import pytest
 
 from db import usage, workloads
 from db.usage import Usage
@@ -77,22 +80,20 @@ def test_the_counts_of_a_released_database_become_one_workload(cli, tmp_path):
     assert listed(cli) == {"earlier": before}
 
 
-def test_the_service_follows_a_database_that_is_restored_from_a_copy(cli, db, tmp_path):
-    def copy(source, destination):
-        with (
-            closing(sqlite3.connect(tmp_path / source)) as one,
-            closing(sqlite3.connect(tmp_path / destination)) as other,
-        ):
-            one.backup(other)
+def back_up(source, destination):
+    with closing(sqlite3.connect(source)) as one, closing(sqlite3.connect(destination)) as other:
+        one.backup(other)
 
+
+@pytest.mark.parametrize("restore", [back_up, os.replace, shutil.copyfile])
+def test_the_service_follows_a_database_that_is_restored_from_a_copy(cli, db, tmp_path, restore):
     cli("tune", "16x64x64", *TUNE)
-    copy("tilewright.db", "copy.db")
+    back_up(tmp_path / "tilewright.db", tmp_path / "copy.db")
     cli("tune", "32x64x64", *TUNE)
     # The copy goes on to a later revision, so the numbers alone do not show that it is another history.
     cli("tune", "48x64x64", "64x64x64", *TUNE, "--db", "copy.db")
     with serving(db) as http:
         assert set(table_calls(http)) == {16, 32}
-        copy("copy.db", "tilewright.db")
-        assert http.get("/").status_code == 200
-        assert set(table_calls(http)) == {16, 48, 64}
-        wait_for(lambda: "32x64x64" not in http.get("/v1/snapshot?soc=910b3").text)
+        restore(tmp_path / "copy.db", tmp_path / "tilewright.db")
+        wait_for(lambda: set(table_calls(http)) == {16, 48, 64})
+        wait_for(lambda: "32x64x64" not in http.get("/v1/snapshot?soc=910b3&ranges=false").text)

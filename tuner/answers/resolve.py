@@ -13,7 +13,15 @@ from tuner.answers.decide import PASSED_OVER
 from tuner.answers.evidence import Key
 from tuner.answers.failed import FailedTilings
 from tuner.answers.prediction import predicted_answer, rated_answer
-from tuner.answers.stored import REACH, StoredAnswers, answer_from, is_current, may_serve, target_of
+from tuner.answers.stored import (
+    REACH,
+    StoredAnswers,
+    answer_from,
+    is_current,
+    may_serve,
+    row_may_serve,
+    target_of,
+)
 from tuner.cost_model import CostModel
 from tuner.cost_model.calibrated import Models
 
@@ -105,7 +113,7 @@ class Resolver:
         for row in self.stored.candidates(target):
             answer = answer_from(row, target) if is_current(row, version) else None
             is_better = answer is not None and (best is None or answer.rank < best.rank)
-            if answer and is_better and may_serve(target, answer.tiling, self.failed.of(target)):
+            if answer and is_better and row_may_serve(row, target, answer.tiling, self.failed.of(target)):
                 best = answer
         return best
 

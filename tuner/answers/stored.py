@@ -4,6 +4,7 @@ import json
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
@@ -13,7 +14,7 @@ import numpy as np
 from db import Answer
 from db.answer_rows import AnswerRow
 from db.answers import problem_of
-from search_spaces import KERNELS, L2, Kernel, Problem, Soc, Target, Tiling
+from search_spaces import KERNELS, L2, InputError, Kernel, Problem, Soc, Target, Tiling
 from search_spaces.problem import MAX_DIMENSION
 from search_spaces.soc import soc_from_key
 from search_spaces.table import Ints
@@ -28,11 +29,19 @@ _Shelf = tuple[str, str, str]
 """SoC key, L2 policy and kernel."""
 
 
+class LegalRow(AnswerRow):
+    """A row that `checked` has found to meet today's rules, for its own problem and core limit."""
+
+    __slots__ = ()
+
+
 class StoredAnswers:
     """One thread may `add` while others read: nothing is removed, and each read is one step under the GIL."""
 
     def __init__(self, rows: Iterable[AnswerRow] = ()) -> None:
         self._rows: defaultdict[_Shelf, dict[str, AnswerRow]] = defaultdict(dict)
+        self._kernel_names: dict[tuple[str, str], tuple[str, ...]] = {}
+        """By SoC key and L2 policy: the kernels that have a shelf."""
         # By shelf and by what follows the shape in a key: m, n, k of each problem that was ever measured.
         self._measured: defaultdict[tuple[_Shelf, str], array[int]] = defaultdict(lambda: array("q"))
         for row in rows:
@@ -45,6 +54,8 @@ class StoredAnswers:
         shelf = row.soc, row.l2, row.kernel
         former = self._rows[shelf].get(row.problem)
         self._rows[shelf][row.problem] = row
+        if row.kernel not in (names := self._kernel_names.get((row.soc, row.l2), ())):
+            self._kernel_names[row.soc, row.l2] = *names, row.kernel
         if row.source == "measured" and (former is None or former.source != "measured"):
             shape, comma, rest = row.problem.partition(",")
             self._measured[shelf, comma + rest].fromlist([int(side) for side in shape.split("x")])
@@ -59,9 +70,13 @@ class StoredAnswers:
 
     def targets(self, soc: Soc, kernels: Sequence[Kernel], problem: Problem, l2: L2) -> list[Target]:
         """Give a target for each of those kernels that has a row that may serve."""
-        keys, rows = {soc.key, soc.name}, self._rows
-        held = {k.name: k for key in keys for k in kernels if problem.key in rows.get((key, l2, k.name), ())}
-        return [Target(soc, kernel, problem, l2) for kernel in held.values()]
+        held = {
+            name
+            for key in {soc.key, soc.name}
+            for name in self._kernel_names.get((key, l2), ())
+            if problem.key in self._rows[key, l2, name]
+        }
+        return [Target(soc, kernel, problem, l2) for kernel in kernels if kernel.name in held] if held else []
 
     def candidates(self, target: Target) -> list[AnswerRow]:
         """Give the target's own row, and under a core limit the whole chip's. They are not yet checked."""
@@ -134,19 +149,49 @@ def may_serve(target: Target, tiling: Tiling | None, failed: Set[Key]) -> bool:
     return has_vendor_stock(target) if tiling is None else not target.violations(tiling)
 
 
+def checked(row: AnswerRow) -> AnswerRow:
+    """Run the rules once, for a reader that serves the row many times and drops it when a kernel changes."""
+    with suppress(InputError):  # A later release can store chips and types that are unknown here.
+        target = target_of(row)
+        if may_serve(target, _tiling_of(row, target), frozenset()):
+            return LegalRow._make(row)
+    return row
+
+
+def row_may_serve(row: AnswerRow, target: Target, tiling: Tiling | None, failed: Set[Key]) -> bool:
+    """Do as `may_serve` for a row's tiling, but leave out the rules where they have run for this target."""
+    is_own = row.soc == target.soc.key and row.active_groups == target.problem.active_groups
+    if is_own and isinstance(row, LegalRow):
+        return not failed or key_of(tiling) not in failed
+    return may_serve(target, tiling, failed)
+
+
 def target_of(row: AnswerRow) -> Target:
-    return Target(soc_from_key(row.soc), KERNELS[row.kernel], problem_of(row), row.l2)
+    shape, comma, rest = row.problem.partition(",")
+    problem = _shapeless(comma + rest, row.active_groups).with_shape(*map(int, shape.split("x")))
+    return Target(soc_from_key(row.soc), KERNELS[row.kernel], problem, row.l2)
+
+
+@lru_cache(1024)
+def _shapeless(rest: str, active_groups: int) -> Problem:
+    """Parse what follows the shape in a key. That is slow, and few keys differ in it."""
+    return replace(Problem.from_key(f"1x1x1{rest}"), active_groups=active_groups)
+
+
+def _tiling_of(row: AnswerRow, target: Target) -> Tiling | None:
+    if not row.tiling:
+        return None
+    return target.kernel.completed(target.problem, target.soc, _parse_tiling(row.tiling))
 
 
 def answer_from(row: AnswerRow, target: Target) -> Answer | None:
     """Give the row as the target's answer, or None where its time does not hold under the core limit."""
-    tiling, stock_us = _parse_tiling(row.tiling) if row.tiling else None, row.stock_us
+    tiling, stock_us = _tiling_of(row, target), row.stock_us
     if row.soc != target.soc.key:
         if not holds_under_limit(target, tiling, target.soc.chip_cores):
             return None
         stock_us = None  # The whole chip's stock tiling ran on cores that this caller does not have.
     if row.active_groups != target.problem.active_groups:
         target = replace(target, problem=problem_of(row))
-    tiling = tiling and target.kernel.completed(target.problem, target.soc, tiling)
     facts = row.stale, row.model, row.toolchain, row.note, row.low_us, row.high_us
     return Answer(target, tiling, row.source, row.time_us, stock_us, *facts)
