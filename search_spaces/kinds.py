@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from search_spaces import Kernel, Problem, Soc, Target
-from search_spaces.problem import CHOICES, MAX_DIMENSION, MAX_ELEMENTS, kind_of
+from search_spaces.problem import CHOICES, MAX_DIMENSION, MAX_ELEMENTS, kind_shape
 
 _OPTIONS: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("batch", "groups"), (1, 2)),
@@ -19,7 +19,7 @@ _OPTIONS: dict[str, tuple[Any, ...]] = {
 
 
 def kinds(kernel: Kernel, soc: Soc) -> Iterator[Problem]:
-    """A large, aligned problem for each combination of types, layouts and features that the kernel takes.
+    """Give a large, aligned problem for each mix of types, layouts and features that the kernel takes.
 
     IBShare is not among them: whether it can run at all depends on the shape.
     """
@@ -32,11 +32,15 @@ def kinds(kernel: Kernel, soc: Soc) -> Iterator[Problem]:
             *options.values(),
         ):
             fields = dict(zip(options, values, strict=True))
-            problem = kind_of(
-                Problem(1, 1, 1, dtype=dtype, out_dtype=out_dtype, weight_dtype=weight_dtype, **fields)
-            )
+            shape = kind_shape(fields.get("format_a", "nd"))
+            problem = Problem(*shape, dtype=dtype, out_dtype=out_dtype, weight_dtype=weight_dtype, **fields)
             if kernel.refusal(problem, soc) is None:
                 yield problem
+
+
+def refuses_shape(kernel: Kernel, p: Problem, soc: Soc) -> bool:
+    """Say whether a kernel refuses a problem of a kind that it takes. It is the quick part of `refusal`."""
+    return bool(kernel.limit(p, soc) or kernel.defect(p, soc))
 
 
 def with_m(target: Target, m: int) -> Target:

@@ -201,9 +201,13 @@ class Problem:
 
 def kind_of(p: Problem) -> Problem:
     """Give the large, aligned problem that stands for all shapes with these types, layouts and features."""
-    rows = 1 if p.format_a == "vector" else _PLAIN_SIDE
+    m, n, k = kind_shape(p.format_a)
     batch, groups = min(p.batch, 2), min(p.groups, 2)
-    return replace(p, m=rows, n=_PLAIN_SIDE, k=_PLAIN_SIDE, batch=batch, groups=groups, active_groups=0)
+    return replace(p, m=m, n=n, k=k, batch=batch, groups=groups, active_groups=0)
+
+
+def kind_shape(format_a: str) -> tuple[int, int, int]:
+    return 1 if format_a == "vector" else _PLAIN_SIDE, _PLAIN_SIDE, _PLAIN_SIDE
 
 
 def layer_of(p: Problem) -> Problem:

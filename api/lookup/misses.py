@@ -109,10 +109,6 @@ class Misses:
                 await asyncio.wait_for(wanted.wait(), _QUIET_S / 4)
         return await self.compute(work)
 
-    @property
-    def is_idle(self) -> bool:
-        return not self._working
-
     def warm_up(self) -> None:
         """Start a worker and load the model in it, which the first miss would otherwise wait for."""
         self._pool.submit(CostModel().warm_up)

@@ -25,15 +25,14 @@ from tuner.runners.processes import in_own_process
 KEPT = 4
 RANGES_WAIT_S = 5.0
 """Well inside the timeout of a client's first request. Ranges that take longer come with a later one."""
-_FEW_ROWS = 5000
-"""So many are written by the model's process if it is idle. More get one that gives its memory back."""
+_FEW_ROWS = 3000
+"""So many are written on a thread, sooner than a process starts. More would hold up the lookups."""
 
 
 @dataclass(frozen=True)
 class Snapshot:
     body: bytes
     etag: str
-    fallbacks: Fallbacks
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,6 @@ class _Kept:
     generation: int = -1
     inputs: _Inputs | None = None
     built: dict[bool, tuple[LayerRanges, Snapshot]] = field(default_factory=dict)
-    fallbacks: Fallbacks | None = None
     layers: dict[LayerKey, Layer] | None = None
     covered: dict[LayerKey, tuple[Layer, dict[str, list[Range]]]] = field(default_factory=dict)
     covering: "asyncio.Task[None] | None" = None
@@ -87,9 +85,9 @@ class Snapshots:
             if built and built[0] == ranges:
                 return built[1]
             assert inputs is not None
-            snapshot = await self._build(soc, inputs, kept.fallbacks, ranges)
+            snapshot = await self._build(soc, inputs, ranges)
             if kept.inputs is inputs:
-                kept.built[with_ranges], kept.fallbacks = (ranges, snapshot), snapshot.fallbacks
+                kept.built[with_ranges] = ranges, snapshot
             return snapshot
 
     def _follow(self, soc: Soc, kept: _Kept) -> None:
@@ -99,8 +97,6 @@ class Snapshots:
         failed = resolver.failed.on_chip(soc.name)
         inputs = _Inputs(resolver.stored.rows(soc), resolver.models, failed, basis(resolver, soc))
         if inputs != kept.inputs:
-            if kept.inputs is None or inputs.basis != kept.inputs.basis:
-                kept.fallbacks = None
             kept.inputs, kept.built, kept.layers = inputs, {}, None
 
     async def _wait_for_ranges(self, soc: Soc, kept: _Kept) -> None:
@@ -121,31 +117,20 @@ class Snapshots:
         with suppress(Busy):
             for key, layer in layers.items():
                 if key not in kept.covered:
-                    kept.covered[key] = layer, await self._cover_layer(layer)
+                    found = await self._misses.compute_when_idle(layer.all_ranges, asyncio.Event())
+                    kept.covered[key] = layer, found
 
-    async def _cover_layer(self, layer: Layer) -> dict[str, list[Range]]:
-        """Go kernel by kernel, so that a miss never waits for long behind it."""
-        found: dict[str, list[Range]] = {}
-        for name in layer.names():
-            found[name] = await self._misses.compute_when_idle(
-                partial(layer.ranges_of, name), asyncio.Event()
-            )
-        return found
-
-    async def _build(
-        self, soc: Soc, inputs: _Inputs, known: Fallbacks | None, ranges: LayerRanges
-    ) -> Snapshot:
-        work = partial(_build, soc, inputs, known, ranges)
+    async def _build(self, soc: Soc, inputs: _Inputs, ranges: LayerRanges) -> Snapshot:
+        by_kernel = await asyncio.to_thread(fallbacks, soc, inputs.failed)  # This process remembers them.
+        work = partial(_build, soc, inputs, by_kernel, ranges)
         try:
-            is_quick = len(inputs.rows) <= _FEW_ROWS and self._misses.is_idle
-            return await (self._misses.compute if is_quick else in_own_process)(work)
+            return await (asyncio.to_thread(work) if len(inputs.rows) <= _FEW_ROWS else in_own_process(work))
         except BrokenProcessPool:
             raise Busy("the process that builds the snapshot ended: try again shortly") from None
 
 
-def _build(soc: Soc, inputs: _Inputs, known: Fallbacks | None, ranges: LayerRanges) -> Snapshot:
+def _build(soc: Soc, inputs: _Inputs, by_kernel: Fallbacks, ranges: LayerRanges) -> Snapshot:
     resolver = Resolver(StoredAnswers(inputs.rows), inputs.failed, inputs.models)
-    by_kernel = known or fallbacks(soc, inputs.failed)
     rows = served(resolver, resolver.stored_targets(soc))
     body = document(soc, rows, by_kernel, inputs.basis, ranges).encode()
-    return Snapshot(body, f'"{hashlib.sha256(body).hexdigest()[:32]}"', by_kernel)
+    return Snapshot(body, f'"{hashlib.sha256(body).hexdigest()[:32]}"')

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from db.failed_tilings import Failures
-from search_spaces import Problem, Target
+from search_spaces import Kernel, Problem, Soc, Target
 from search_spaces.problem import kind_of, layer_of
 from tuner.answers.evidence import Key, key_of
 
@@ -49,17 +49,21 @@ class FailedTilings:
 
     def of_layer(self, target: Target) -> frozenset[Key]:
         """Give what failed at any M. A range is not checked M by M, so it avoids them all."""
-        return self._alike(target, layer_of)
+        wanted, lists = layer_of(target.problem).key, list(self._of_kernel(target).items())
+        return frozenset(
+            key for problem, text in lists if _group(layer_of, problem) == wanted for key in _keys(text)
+        )
 
     def of_kind(self, target: Target) -> frozenset[Key]:
         """Give what failed on any shape with these types and layouts, which a fallback has to avoid."""
-        return self._alike(target, kind_of)
+        return frozenset(self.by_kind(target.soc, target.kernel).get(kind_of(target.problem).key, ()))
 
-    def _alike(self, target: Target, group_of: Callable[[Problem], Problem]) -> frozenset[Key]:
-        wanted, lists = group_of(target.problem).key, list(self._of_kernel(target).items())
-        return frozenset(
-            key for problem, text in lists if _group(group_of, problem) == wanted for key in _keys(text)
-        )
+    def by_kind(self, soc: Soc, kernel: Kernel) -> dict[str, set[Key]]:
+        """Give all of a kernel's failures, under the key of each kind that has any."""
+        found: dict[str, set[Key]] = {}
+        for problem, text in list(self._lists.get((soc.name, kernel.name), _NO_PROBLEMS).items()):
+            found.setdefault(_group(kind_of, problem), set()).update(_keys(text))
+        return found
 
     def _of_kernel(self, target: Target) -> dict[str, str]:
         return self._lists.get((target.soc.name, target.kernel.name), _NO_PROBLEMS)
