@@ -6,8 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,9 @@ import numpy as np
 
 from benchmarks.header import LAYERS
 from benchmarks.peer import peer_pick_s
+from benchmarks.ranges_client import LAST_M, MANNERS
 from benchmarks.service_load import Server, running
+from db import Database
 from search_spaces import Problem, get_soc, kernels_named, targets_for
 from tilewright.cli.output import print_table
 from tilewright_client import Client
@@ -26,7 +28,6 @@ from tuner.answers.ranges import SPANS, span_of
 
 SOC = get_soc("Ascend910B3")
 CLIENTS = 8
-LAST_M = 512
 SAMPLES_PER_LAYER = 60
 Row = tuple[str, str, str]
 
@@ -54,43 +55,44 @@ def loss_rows(kernel: str) -> list[Row]:
     ]
 
 
-def sweep(url: str) -> None:
-    """Be one client of an LLM server: ask for every layer at every M, and wait for each answer."""
-    print(flush=True)
-    sys.stdin.readline()
-    with Client(url, soc=SOC.name) as client:
-        found = (
-            client.lookup(m, n, k, trans_b=True, wait=True) for m in range(1, LAST_M + 1) for n, k in LAYERS
-        )
-        print(json.dumps(Counter(answer.source for answer in found)), flush=True)
-
-
-def sweep_rows(url: str) -> list[Row]:
-    command = [sys.executable, "-c", f"from benchmarks.ranges import sweep; sweep({url!r})"]
-    clients = [
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(CLIENTS)
+def sweep_rows(server: Server, manner: str) -> list[Row]:
+    """Time the whole pattern from the clients' start, on a service that has seen none of it."""
+    command = [sys.executable, "-m", "benchmarks.ranges_client", server.url, manner, json.dumps(LAYERS)]
+    with ExitStack() as stack:
+        clients = [
+            stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+            for _ in range(CLIENTS)
+        ]
+        for client in clients:
+            assert client.stdout
+            client.stdout.readline()
+        start, start_cpu_s = time.monotonic(), server.cpu_s()
+        for client in clients:
+            assert client.stdin
+            client.stdin.close()
+        reports = [json.loads(client.stdout.readline()) for client in clients if client.stdout]
+        taken_s, cpu_s = time.monotonic() - start, server.cpu_s() - start_cpu_s
+    metrics = httpx.get(f"{server.url}/metrics", trust_env=False).text
+    [busy] = re.findall(r'tilewright_lookups_total{outcome="busy"} (\S+)', metrics)
+    unanswered, clients_cpu_s = (sum(report[name] for report in reports) for name in ("unanswered", "cpu_s"))
+    rows = [
+        (
+            f"{CLIENTS} clients, {len(LAYERS)} layers, every M to {LAST_M}: {manner}",
+            f"{taken_s:.1f} s",
+            "5 s",
+        ),
+        ("  Processor time of the service, and of the clients", f"{cpu_s:.1f} s, {clients_cpu_s:.1f} s", ""),
+        ("  Replies of 429, and lookups left with no answer", f"{float(busy):.0f}, {unanswered}", "0, 0"),
     ]
-    for client in clients:
-        assert client.stdout
-        client.stdout.readline()
-    start = time.monotonic()
-    for client in clients:
-        assert client.stdin
-        client.stdin.close()
-    sources = sum((Counter(json.loads(c.stdout.readline())) for c in clients if c.stdout), Counter())
-    taken_s = time.monotonic() - start
-    for client in clients:
-        client.wait()
-    return [
-        (f"{CLIENTS} new clients, {len(LAYERS)} layers, every M to {LAST_M}", f"{taken_s:.1f} s", "5 s"),
-        ("Of those lookups, left with a fallback", f"{sources['fallback']} of {sources.total():,}", "0"),
-    ]
+    if first_s := max(report["snapshot_s"] for report in reports):
+        rows.append(("  The longest wait for the first snapshot", f"{first_s:.1f} s", ""))
+    return rows
 
 
 def new_m_rows(url: str) -> list[Row]:
     ratios = []
     for _ in range(5):
-        with Client(url, soc=SOC.name) as client:
+        with Client(url, soc=SOC.name, timeout_s=120) as client:
             for m in (1, 2):
                 for n, k in LAYERS:
                     client.lookup(m, n, k, trans_b=True, wait=True)
@@ -110,18 +112,32 @@ def new_m_rows(url: str) -> list[Row]:
     ]
 
 
-def _service(folder: Path) -> AbstractContextManager[Server]:
-    return running(folder, ["tilewright", "serve", "--json", "--port=0", f"--db={folder / 'empty.db'}"])
+@contextmanager
+def new_service() -> Iterator[Server]:
+    """Give a service with an empty database, once its model is loaded."""
+    with tempfile.TemporaryDirectory() as name:
+        location = Path(name, "empty.db")
+        Database(location).close()
+        with running(Path(name), ["tilewright", "serve", "--json", "--port=0", f"--db={location}"]) as server:
+            first = f"{server.url}/v1/tiling?soc={SOC.name}&m=1&n=1&k=1"
+            httpx.get(first, timeout=120, trust_env=False).raise_for_status()
+            yield server
+
+
+def figures() -> Iterator[Row]:
+    yield from loss_rows("catlass.basic") + loss_rows("catlass")
+    for manner in MANNERS:
+        with new_service() as server:
+            yield from sweep_rows(server, manner)
+    with new_service() as server:
+        yield from new_m_rows(server.url)
 
 
 def main() -> None:
-    rows = loss_rows("catlass.basic") + loss_rows("catlass")
-    with tempfile.TemporaryDirectory() as folder, _service(Path(folder)) as server:
-        rows += sweep_rows(server.url)
-        metrics = httpx.get(f"{server.url}/metrics", trust_env=False).text
-        [busy] = re.findall(r'tilewright_lookups_total{outcome="busy"} (\S+)', metrics)
-        rows.append(("Replies of 429", f"{float(busy):.0f}", "0"))
-        rows += new_m_rows(server.url)
+    rows = []
+    for row in figures():
+        print(*row[:2], sep=": ", file=sys.stderr)
+        rows.append(row)
     print_table(("Ranges of M", ">Figure", "Target"), rows)
 
 

@@ -33,7 +33,8 @@ from tilewright_client import Client
 SOC, BASIC, MODEL = get_soc("Ascend910B3"), KERNELS["catlass.basic"], CostModel()
 STORED, HOT, ROUNDS, SECONDS = 100_000, 1000, 5, 3
 LAYERS = ((6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336))
-MISS = "/v1/tiling?soc=Ascend910B3&kernel=catlass.basic&dtype=bf16&trans_b=true&m=%d&n=%d&k=4000"
+MISS = "/v1/tiling?soc=Ascend910B3&kernel=catlass.basic&dtype=bf16&trans_b=true&m=100&n=%d&k=%d"
+"""Each is of a new layer. Further Ms of one layer would be answered from its ranges."""
 FULL_DB = "full.db"
 Figure = tuple[str, str, str, str]
 """What, the figure, its target, and what it was made from."""
@@ -92,7 +93,7 @@ def tail_under_misses(service: Server, stored: Sequence[Answer]) -> Figure:
     paths, alone, beside, solved = paths_file(service.folder, stored[:HOT]), [], [], 0
     for turn in range(ROUNDS):
         alone.append(service.hits(paths, SECONDS).p99_us)
-        misses = service.start_misses(MISS, 5_000_000 + 10_000 * turn, 8, SECONDS + 1)
+        misses = service.start_misses(MISS, 4_000_000 + 10_000 * turn, 8, SECONDS + 1)
         beside.append(service.hits(paths, SECONDS).p99_us)
         solved += finish(misses).requests
     detail = f"{median(beside):,} and {median(alone):,} us; {solved:,} misses answered"

@@ -89,10 +89,18 @@ class Server:
 
     def memory_mb(self) -> float:
         """Resident, with its child processes. Pages that they share count once for each."""
+        pages = sum(int(text.split()[1]) for text in self._of_each_process("statm"))
+        return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+    def cpu_s(self) -> float:
+        """Give the processor time so far, with that of its child processes."""
+        fields = (text.rpartition(")")[2].split() for text in self._of_each_process("stat"))
+        return sum(int(ticks) for each in fields for ticks in each[11:15]) / os.sysconf("SC_CLK_TCK")
+
+    def _of_each_process(self, file: str) -> list[str]:
         lists = Path(f"/proc/{self.pid}/task").glob("*/children")
         pids = [self.pid, *(child for path in lists for child in path.read_text().split())]
-        pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in pids)
-        return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+        return [Path(f"/proc/{pid}/{file}").read_text() for pid in pids]
 
 
 def finish(wrk: "subprocess.Popen[str]") -> Load:

@@ -60,14 +60,14 @@ def test_a_range_loses_little_and_its_time_is_its_tilings():
     problem, rng = Problem(1, 6144, 4096, trans_b=True), random.Random(0)
     found = Layer.of(Resolver(), SOC, kernels_named("catlass"), problem, "cold").answers(SPANS[0])
     losses = []
-    for m in rng.sample(range(1, 513), 12):
+    for m in (19, 387, 424, *rng.sample(range(1, 513), 9)):
         answer = found.answer(replace(problem, m=m))
         time_us = MODEL.predict_one(answer.target, answer.tiling)
         assert answer.time_us == pytest.approx(time_us, rel=0.1)
         losses.append(
             time_us / Resolver().resolve(targets_for(SOC, "catlass", answer.target.problem)).time_us
         )
-    assert np.mean(losses) < 1.01
+    assert np.mean(losses) < 1.01 and max(losses) < 1.05
 
 
 def test_a_sweep_over_m_runs_the_model_only_a_few_times(http):

@@ -1,10 +1,11 @@
 """Ranges of M as answers: all that decides a layer's ranges, and the answer that they give for one M."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 from db import Answer
+from db.answers import NO_TIME
 from search_spaces import KERNELS, L2, Kernel, Problem, Soc, Target, Tiling
 from search_spaces.kinds import largest_m, with_m
 from search_spaces.problem import layer_of
@@ -15,6 +16,9 @@ from tuner.answers.resolve import Resolver
 from tuner.cost_model import CostModel
 
 _ALIGNED_M = 256
+_FAR_BEHIND = 1.1
+"""A kernel that takes this many times its family's best is not worth fine ranges of its own."""
+_PROBED_MS = (16, 64, 256, 1024, 4096, 8192)
 
 
 def has_ranges(layer: Target) -> bool:
@@ -53,7 +57,7 @@ class Layer:
     """For each kernel that has ranges here, the tilings that won at some M."""
     failed: dict[Target, frozenset[Key]]
     coarse: bool = False
-    """Whether `ranges_of` may lose more, to take a tenth of the time."""
+    """Whether `all_ranges` may lose more, to take a tenth of the time."""
 
     @classmethod
     def of(cls, resolver: Resolver, soc: Soc, kernels: Sequence[Kernel], problem: Problem, l2: L2) -> "Layer":
@@ -84,20 +88,34 @@ class Layer:
         families = sorted({layer.kernel.family for layer in self.measured} - lacking)
         return [*families, *(layer.kernel.name for layer in self.measured)]
 
-    def ranges_of(self, name: str, search: Search | None = None) -> list[Range]:
+    def all_ranges(self) -> dict[str, list[Range]]:
+        """Cover every M under each of its `names`, with no search made twice."""
+        search = cache(self._best)
+        return {name: self._ranges_of(name, search) for name in self.names()}
+
+    def _ranges_of(self, name: str, search: Search) -> list[Range]:
         """Cover every M with one kernel, or with a family."""
         known = {
             t: tilings for t, tilings in self.measured.items() if name in (t.kernel.name, t.kernel.family)
         }
-        spans = spans_of(next(iter(known)))
-        return joined(
-            [cover(self.model, known, search or self._best, span, coarse=self.coarse) for span in spans]
-        )
+        covers = []
+        for span in spans_of(next(iter(known))):
+            coarse = self.coarse or self._is_far_behind(known, search, span)
+            covers.append(cover(self.model, known, search, span, coarse=coarse))
+        return joined(covers)
 
-    def all_ranges(self) -> dict[str, list[Range]]:
-        """Cover every M under each of its `names`, with no search made twice."""
-        search = cache(self._best)
-        return {name: self.ranges_of(name, search) for name in self.names()}
+    def _is_far_behind(self, known: Mapping[Target, list[Tiling]], search: Search, span: Span) -> bool:
+        """Say whether these kernels have no measured winner, and trail their family all through a span."""
+        if any(known.values()):
+            return False
+        some = next(iter(known))
+        family = [t for t in self.measured if t.kernel.family == some.kernel.family]
+
+        def best_us(layers: Iterable[Target], m: int) -> float:
+            return min((best.time_us for t in layers if (best := search(with_m(t, m)))), default=NO_TIME)
+
+        ms = [m for m in _PROBED_MS if span[0] <= m <= min(span[1], largest_m(some.problem))]
+        return bool(ms) and all(best_us(known, m) > _FAR_BEHIND * best_us(family, m) for m in ms)
 
     def _best(self, target: Target) -> Answer | None:
         return storable_prediction(self.model, target, self.failed[with_m(target, 1)])

@@ -1,6 +1,7 @@
 """Covers the Ms of a layer with a few tilings, each good over a range of M by the model."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,7 +11,7 @@ import numpy as np
 from db import Answer
 from search_spaces import Kernel, Table, Target, Tiling
 from search_spaces.dtypes import FRACTAL_ROWS
-from search_spaces.kinds import largest_m, with_m
+from search_spaces.kinds import largest_m, refuses_shape, with_m
 from search_spaces.problem import MAX_DIMENSION
 from search_spaces.table import Floats, round_up
 from tuner.cost_model import CostModel
@@ -23,11 +24,16 @@ SPANS: tuple[Span, ...] = ((1, 512), (513, 4096), (4097, MAX_DIMENSION))
 MAX_LOSS = 0.015
 _LAST_SAMPLE = 65536
 """Beyond it there are so many waves that the best tiling hardly changes."""
-_FINEST_SEARCH = 1.08
+_WIDE_GAP, _LAST_DENSE_SEARCH = 1.32, 8192
+"""Up to that M, both halves of an interval that spans more than this factor are searched too."""
+_FINEST_SEARCH = 1.05
+"""Halving goes on down to this factor wherever a search finds a better tiling than its neighbours'."""
 _GRID_RATIO = 1.008
 """Task counts step only after a multiple of 16. This meets each one up to 2,000, and a share beyond."""
-_CONTENDER = 1.1
+_CONTENDER = 1.03
 """Between two Ms, a kernel is searched only if it is within this of the best at one of them."""
+_SHORT_M, _SHORT_STEP = 32, 4
+"""A few rows are a large share of a short M, so its steps are finer than 16."""
 _SHORT_ROW = 512
 
 Search = Callable[[Target], Answer | None]
@@ -89,11 +95,15 @@ def cover(
     first, last = span[0], min(span[1], largest_m(next(iter(known)).problem))
     top = min(last, _LAST_SAMPLE)
     winners = _search_span(model, list(known), search, first, top, coarse)
-    samples = sorted({*winners, *(() if coarse else _grid(first, top, _GRID_RATIO))})
+    samples = sorted({*winners, *(() if coarse else _fine_grid(first, top))})
     ends = [*samples[:-1], last]
     choices: list[tuple[Kernel | None, Tiling | None]] = []
     columns = []
+    contenders = {layer for at in winners.values() for layer in _contenders(at)}
     for layer, tilings in known.items():
+        # With a transposed A, the kernels that win at the Ms that were searched may refuse those between.
+        if not (tilings or layer in contenders or layer.problem.trans_a):
+            continue
         if found := [*tilings, *(at[layer][0] for at in winners.values() if layer in at)]:
             pool = Table.of(found).distinct()
             columns.append(_cell_times(model, layer, pool, first, samples, last, guarded))
@@ -123,31 +133,37 @@ _Winners = dict[Target, tuple[Tiling, float]]
 def _search_span(
     model: CostModel, layers: list[Target], search: Search, first: int, top: int, coarse: bool
 ) -> dict[int, _Winners]:
-    """Search at the powers of two, and then between two Ms wherever that finds a better tiling."""
+    """Search at the powers of two, and then between two Ms while they are far apart or that pays."""
 
     def search_at(m: int, among: Sequence[Target]) -> _Winners:
         found = {layer: search(with_m(layer, m)) for layer in among}
         return {layer: (best.tiling, best.time_us) for layer, best in found.items() if best and best.tiling}
-
-    def contenders(m: int) -> list[Target]:
-        best_us = min((time_us for _, time_us in winners[m].values()), default=0)
-        return [layer for layer, (_, time_us) in winners[m].items() if time_us <= _CONTENDER * best_us]
 
     winners = {m: search_at(m, layers) for m in _grid(first - 1, top, 8 if coarse else 2)}
     pending = [] if coarse else list(pairwise(winners))
     while pending:
         low, high = pending.pop()
         # Off centre, since a tiling that suits a round M suits its simple fractions too.
-        middle = round_up(low + (high - low) * 3 // 7, FRACTAL_ROWS)
+        middle = round_up(low + (high - low) * 3 // 7, _SHORT_STEP if high <= _SHORT_M else FRACTAL_ROWS)
         if middle < high and high > low * _FINEST_SEARCH:
-            winners[middle] = search_at(middle, list(dict.fromkeys(contenders(low) + contenders(high))))
+            pools: defaultdict[Target, list[Tiling]] = defaultdict(list)
+            for at in (winners[low], winners[high]):
+                for layer in _contenders(at):
+                    pools[layer].append(at[layer][0])
+            winners[middle] = search_at(middle, list(pools))
             own_us = min((time_us for _, time_us in winners[middle].values()), default=np.inf)
-            others = [(layer, winners[m][layer][0]) for m in (low, high) for layer in contenders(m)]
-            if all(_time(model, *other, middle) > own_us * (1 + MAX_LOSS / 2) for other in others):
+            others = (model.predict_across(layer, Table.of(pool), [middle]) for layer, pool in pools.items())
+            is_wide = high > low * _WIDE_GAP and low < _LAST_DENSE_SEARCH
+            if is_wide or all(times.min() > own_us * (1 + MAX_LOSS / 2) for times in others):
                 pending += [(low, middle), (middle, high)]
     # The M before the span was searched only as the start of the first interval.
     before = winners.pop(first - 1, {})
     return winners if coarse or not before else {min(round_up(first, FRACTAL_ROWS), top): before} | winners
+
+
+def _contenders(at: _Winners) -> list[Target]:
+    best_us = min((time_us for _, time_us in at.values()), default=0)
+    return [layer for layer, (_, time_us) in at.items() if time_us <= _CONTENDER * best_us]
 
 
 def _grid(first: int, top: int, ratio: float) -> list[int]:
@@ -155,6 +171,12 @@ def _grid(first: int, top: int, ratio: float) -> list[int]:
     while points[-1] < top:
         points.append(min(round_up(int(points[-1] * ratio) + (ratio < 2), FRACTAL_ROWS), top))
     return points
+
+
+def _fine_grid(first: int, top: int) -> list[int]:
+    """Give the Ms at which tilings are scored."""
+    short = range(round_up(first, _SHORT_STEP), min(top, _SHORT_M), _SHORT_STEP)
+    return [*short, *_grid(first, top, _GRID_RATIO)]
 
 
 def _cell_times(
@@ -166,24 +188,22 @@ def _cell_times(
     legal = np.isfinite(times)
     # A rule that depends on M holds over one stretch of it, so two legal samples speak for all between.
     newly_legal = (legal & ~np.vstack([np.zeros(len(pool), np.bool_), legal[:-1]])).any(axis=1)
+    # Where A is not transposed, a kernel that takes both ends of the span takes all between.
+    extremes = (p.with_shape(m, p.n, p.k) for m in (first, last))
+    may_refuse = not guarded and (p.trans_a or any(refuses_shape(kernel, q, soc) for q in extremes))
     for cell, (before, end) in enumerate(pairwise([first - 1, *samples[:-1], last])):
         # Only for a short, transposed A does a rule on padding depend on what divides M.
         is_short = p.trans_a and end <= _SHORT_ROW
         ms = range(before + 1, end + 1) if is_short else (before + 1, end)
         needs_rules = is_short or newly_legal[cell] or end != samples[cell]
-        for q in (p.with_shape(m, p.n, p.k) for m in ms):
-            if not guarded and (kernel.limit(q, soc) or kernel.defect(q, soc)):
+        for m in ms if needs_rules or may_refuse else ():
+            q = p.with_shape(m, p.n, p.k)
+            if may_refuse and refuses_shape(kernel, q, soc):
                 times[cell] = np.inf
                 break
             if needs_rules:
                 times[cell, ~kernel.legal(q, soc, kernel.resized(q, soc, pool))] = np.inf
     return times
-
-
-def _time(model: CostModel, layer: Target, tiling: Tiling, m: int) -> float:
-    t = with_m(layer, m)
-    resized = t.kernel.resized(t.problem, t.soc, Table(tiling)).row(0)
-    return np.inf if t.violations(resized) else model.predict_one(t, resized)
 
 
 def _merged(slowdowns: Floats) -> list[tuple[int, int]]:

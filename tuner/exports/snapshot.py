@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,13 +19,16 @@ from tuner.answers.fallbacks import Fallbacks, fallbacks
 from tuner.answers.layers import Layer
 from tuner.answers.ranges import Range
 from tuner.exports.output import Report, workload_problems, write_atomically
+from tuner.runners.processes import ctrl_c_held, process_pool, usable_cores
 
 FORMAT = "tilewright-snapshot"
 VERSION = 1
 """Raised only for a change that an older client would misread. New names need none."""
 MOST_LAYERS = 64
 FINE_LAYERS = 16
-"""Fine ranges for a whole family take seconds, so only the slowest layers get them."""
+"""Fine ranges for a whole family take most of a second, so only the slowest layers get them."""
+_COVERS_PER_PROCESS = 18
+"""A process takes longer to start than fewer kernels of fewer layers take to cover."""
 
 LayerKey = tuple[L2, str]
 """The L2 policy, and a problem's key from N on."""
@@ -37,7 +41,7 @@ def export(db: Database, soc: Soc, path: Path, *, workload: str | None = None) -
     own = resolver.stored_targets(soc, problems=workload_problems(db, soc, workload))
     rows = served(resolver, own, predict=True)
     layers = tuned_layers(resolver, soc, rows)
-    ranges = {key: layer.all_ranges() for key, layer in layers.items()}
+    ranges = dict(zip(layers, _all_ranges(list(layers.values())), strict=True))
     write_atomically(path, document(soc, rows, fallbacks(soc, resolver.failed), basis(resolver, soc), ranges))
     notes = [] if rows else [f"{soc.key} has no answers, so the snapshot holds only fallbacks."]
     if len(layers) > FINE_LAYERS:
@@ -45,6 +49,23 @@ def export(db: Database, soc: Soc, path: Path, *, workload: str | None = None) -
             f"Beyond the {FINE_LAYERS} slowest layers, {len(layers) - FINE_LAYERS} have coarse ranges of M."
         )
     return Report((path,), len(rows), tuple(notes))
+
+
+def _all_ranges(layers: Sequence[Layer]) -> list[dict[str, list[Range]]]:
+    """Work out each layer's ranges, in several processes where there is enough to do."""
+    work = sum(len(layer.measured) for layer in layers if not layer.coarse)
+    processes = min(usable_cores(), work // _COVERS_PER_PROCESS)
+    if processes < 2:
+        return [layer.all_ranges() for layer in layers]
+    pool = process_pool(processes)
+    try:
+        with ctrl_c_held():
+            results = pool.map(Layer.all_ranges, layers)
+        return list(results)
+    except BrokenProcessPool:
+        raise ChildProcessError("a process that works out ranges of M was killed") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def tuned_layers(resolver: Resolver, soc: Soc, rows: Iterable[AnswerRow]) -> dict[LayerKey, Layer]:
