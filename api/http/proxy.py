@@ -42,12 +42,16 @@ class BehindProxy:
             scope = {**scope, "scheme": "https"}
         if path == prefix or path.startswith(f"{prefix}/"):  # Some proxies leave the prefix on.
             path = path.removeprefix(prefix) or "/"
+        origin = f"{scope['scheme']}://{headers.get('host')}"
 
         async def send_prefixed(message: Message) -> None:
             if message["type"] == "http.response.start":
                 reply = MutableHeaders(scope=message)
-                if reply.get("location", "").startswith("/"):
-                    reply["location"] = prefix + reply["location"]
+                location = reply.get("location", "")
+                if location.startswith("/"):
+                    reply["location"] = prefix + location
+                elif location.startswith(f"{origin}/"):  # The proxy may have sent its own name for this host.
+                    reply["location"] = location.removeprefix(origin)
             await send(message)
 
         await self._app({**scope, "root_path": prefix, "path": prefix + path}, receive, send_prefixed)

@@ -57,6 +57,7 @@ def test_behind_a_proxy_links_keep_the_prefix_and_the_cookie_is_secure(http, kep
     for page in ("/", "/campaigns", "/docs"):
         links = re.findall(r'(?:href|src|action)="(/[^"]*)', http.get(kept + page, headers=PROXIED).text)
         assert links and all(link.startswith("/lab/tiles/") for link in links)
+    assert http.get(f"{kept}/campaigns/", headers=PROXIED).headers["location"] == "/lab/tiles/campaigns"
     for path in ("/assets/page.css", "/v1/tiling?soc=910b3&m=1&n=1&k=1"):
         assert http.get(kept + path, headers=PROXIED).status_code == 200
 

@@ -51,12 +51,13 @@ class Misses:
                     self.incomplete.append(use.layer)
                 ranges.asked = True
                 exact.append(use)
-            elif not ranges.covers(use.m):
+                continue
+            if not ranges.covers(use.m):
                 found = service.ranges(use.question, wait=True)
                 if found is None:
                     break
                 ranges.add(*found)
-            if use not in exact and not _take_range(use):
+            if not _take_range(use):
                 exact.append(use)
         for start in range(0, len(exact), _ASKED_AT_ONCE):
             _ask_exactly(service, known, exact[start : start + _ASKED_AT_ONCE])

@@ -187,7 +187,11 @@ class Client:
                 uuid.uuid4().hex,
                 [{**use.question, "calls": min(calls, 2**30)} for use, calls in counts],
             )
-        service.report(*self._unsent)
+        try:
+            service.report(*self._unsent)
+        except Rejected:
+            self._unsent = None  # Or it would stand before all later reports for ever.
+            raise
         self._unsent = None
 
     def _follow_once(self) -> None:
@@ -251,6 +255,8 @@ def _read(path: Path, soc: str | None, max_cores: int | None) -> Snapshot:
         raise ValueError(f"{path}: the snapshot is for {snapshot.soc}, not {soc}")
     if max_cores is not None and min(max_cores, snapshot.chip_cores) != snapshot.cores:
         raise ValueError(f"{path}: the snapshot is for {snapshot.cores} cores, not {max_cores}")
+    if not snapshot.basis:
+        _log.warning("%s is from the first release and may hold wrong kernels: export it again", path)
     return snapshot
 
 
