@@ -83,3 +83,10 @@ def most_at_stake(connection: sa.Connection, soc: Soc | None = None, limit: int 
         Demand(soc_from_key(row.soc), row.kernel, problem_of(row), row.l2, row.calls, row.time_us)
         for row in rows
     ]
+
+
+def totals(connection: sa.Connection) -> tuple[int, int]:
+    """Count the problems that `most_at_stake` would give with no limit, and their calls."""
+    query = sa.select(sa.func.count(), sa.func.sum(demand.c.calls)).where(~_MEASURED)
+    problems, calls = connection.execute(query).one()
+    return problems, int(calls or 0)

@@ -73,7 +73,7 @@ async def _trusted_form(request: Request) -> AsyncIterator[FormData]:
     # Before the body is read, so that a stranger cannot fill the disk with uploads.
     if (proof := form_proof(request)) is None:
         raise HTTPException(401, "Sign in first.")
-    async with request.form(max_files=1, max_fields=50) as form:
+    async with request.form(max_files=2, max_fields=50) as form:
         if not secrets.compare_digest(str(form.get("proof")).encode(errors="replace"), proof.encode()):
             raise HTTPException(
                 403, "This form did not come from the dashboard. Reload its page and try again."

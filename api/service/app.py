@@ -5,6 +5,7 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from api import dashboard
+from api.dashboard.refusals import RefusalPages
 from api.http import errors
 from api.http.context import Context
 from api.http.guards import BodyLimit, PrivateReads
@@ -50,5 +51,6 @@ def create_app(db: Database, token: str, settings: Settings | None = None) -> Fa
     app.add_middleware(FastPath, lookups)
     if settings.private:
         app.add_middleware(PrivateReads, app.state.context)
+    app.add_middleware(RefusalPages)
     app.add_middleware(BehindProxy, settings.public_url)
     return app
