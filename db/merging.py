@@ -49,7 +49,7 @@ class Merge:
             values = {column.name: new[column.name] for column in table.c if not column.primary_key}
             key = list(table.primary_key)
             statement = insert.on_conflict_do_update(index_elements=key, set_=values, where=where)
-        return len(self.target.execute(statement.returning(*table.primary_key), rows).all())
+        return self.target.execute(statement.execution_options(preserve_rowcount=True), rows).rowcount
 
 
 Rule = Callable[[Merge, sa.Table], int]
