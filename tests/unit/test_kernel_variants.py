@@ -109,6 +109,18 @@ def test_the_native_form_says_what_the_example_lacks():
     assert native(served).count("// Beyond the example") == 3
 
 
+@pytest.mark.parametrize(
+    ("kernel", "soc", "fields", "words"),
+    [
+        ("w4a8_msd", A2, f"{PER_TOKEN},weight_dtype=int4", "only as NZ"),
+        ("w4a8_msd", A2, f"{PER_TOKEN},weight_dtype=int4,format_b=nz,out_dtype=fp16", "bf16 output"),
+        ("mx_a8w4", A5, "dtype=fp8,weight_dtype=fp4,quant=mx,trans_b=1,groups=4,bias=1", "each group's"),
+    ],
+)
+def test_the_native_form_names_what_would_not_compile_or_be_wrong(kernel, soc, fields, words):
+    assert words in native(target(kernel, f"64x512x512,{fields}", soc))
+
+
 def test_a_broken_rule_gives_its_figures():
     t = target("basic", "4096x4096x4096")
     broken = t.violations(t.stock() | {"l1_k": 512, "l0_m": 64, "cores": 24})

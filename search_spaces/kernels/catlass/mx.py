@@ -139,4 +139,8 @@ class MxA8W4(Mx):
         ]
 
     def adaptations(self, p: Problem, soc: Soc) -> list[str]:
-        return [] if p.trans_b else ["it reads B as N × K, so transpose the weights before you pack them"]
+        changes = {
+            "it reads B as N × K, so transpose the weights before you pack them": not p.trans_b,
+            "example 74 has one bias for all groups, so pass the block each group's": p.bias and p.groups > 1,
+        }
+        return [change for change, needed in changes.items() if needed]

@@ -99,7 +99,11 @@ class W4A8Msd(CatlassKernel):
         return [f"using EpilogueTileShape = MatrixShape<{rows}, {tiling['l1_n']}>;"]
 
     def adaptations(self, p: Problem, soc: Soc) -> list[str]:
-        changes = [
-            "in example 38, split A's rows and combine their products as example 36's gen_data.py does"
-        ]
-        return [*changes, "call its block from example 10's loop over groups"] if p.groups > 1 else changes
+        changes = {
+            "in example 38, split A's rows and combine their products as example 36's gen_data.py does": True,
+            "call its block from example 10's loop over groups": p.groups > 1,
+            "it reads B only as NZ, so convert the weights once, in whole fractals": p.format_b == "nd",
+            "its epilogue asserts a bf16 output, so allow half there": p.out_dtype == "fp16",
+            "it has no bias, so add one where the products are combined": p.bias,
+        }
+        return [change for change, needed in changes.items() if needed]
