@@ -99,6 +99,17 @@ def test_the_wrong_chip_gets_a_warning(shared):
     assert "--soc" in report(shared / "profiles/mlp_fp32_op_summary.csv", soc="Ascend310P3").warnings[0]
 
 
+def test_a_time_that_the_chip_cannot_reach_gets_a_warning(study):
+    assert "faster than Ascend910B3 can multiply" in study(linear(4096, 4096, 8192, 500)).warnings[0]
+
+
+def test_a_profile_of_other_work_is_not_scaled_and_gets_a_warning(tmp_path):
+    earlier = write_profile(tmp_path / "earlier.csv", linear(4096, 50257, 768, 3000))
+    made = report(write_profile(tmp_path / "now.csv", linear(16, 512, 2048, 40)), soc=SOC, against=earlier)
+    assert (made.comparison.scale, made.comparison.earlier_profiled_us) == (1, 3000)
+    assert "No matmul of earlier.csv has a match" in made.warnings[0]
+
+
 def test_a_matmul_near_its_floor_is_told_nothing_and_missing_columns_are_named(study):
     made = study(linear(4096, 4096, 8192, 1000))
     assert [(f.cause, f.remedy) for f in made.diagnoses[0].findings] == [("at_limit", None)]

@@ -18,7 +18,7 @@ from tuner.report.estimates import Estimator
 from tuner.report.observations import Observation, Observer
 from tuner.report.results import Comparison, Diagnosis, Measured, Report
 from tuner.report.tuning import tuned_changes
-from tuner.workloads import Workload, WorkloadOptions, read_upload, read_workload
+from tuner.workloads import Entry, Workload, WorkloadOptions, read_upload, read_workload
 
 _TUNED, _REMEDIED, _PREDICTED = 100, 400, 3000
 """How many problems get a search for tuned tilings, the other remedies, and any prediction at all."""
@@ -64,14 +64,13 @@ def build_report(
     diagnoses = sorted(
         _diagnoses(workload, seen, estimator), key=lambda d: (-d.at_stake_us, -d.calls * d.present_us)
     )
-    doubt = workload.chip.doubt(soc) if workload.chip.least_cores else None
     return Report(
         source.name,
         soc,
         tuple(diagnoses),
         workload.skipped,
         workload.profiled_us,
-        (f"{doubt[0].upper()}{doubt[1:]}.",) if doubt else (),
+        tuple(_warnings(workload, estimator, comparison)),
         (*_notes(workload, seen, estimator), *workload.notes),
         () if workload.profiled_us else compare_choices(source.read, options, estimator),
         comparison,
@@ -104,6 +103,27 @@ def _diagnoses(
         )
         changes = author_changes(case) if place < _REMEDIED else []
         yield diagnose(case, [*changes, *(tuned_changes(case) if place < _TUNED else ())])
+
+
+def _warnings(workload: Workload, estimator: Estimator, comparison: Comparison | None) -> Iterator[str]:
+    """Say what puts the whole report in doubt: the wrong chip, or the wrong earlier profile."""
+    if workload.chip.least_cores and (doubt := workload.chip.doubt(estimator.soc)):
+        yield f"{doubt[0].upper()}{doubt[1:]}."
+    elif too_fast := [entry for entry in workload.entries if _beats_the_cube(entry, estimator)]:
+        yield (
+            f"{too_fast[0].problem.shape} ran faster than {estimator.soc.key} can multiply. "
+            "Check --soc and --max-cores."
+        )
+    if comparison and not any(pairing.earlier and pairing.later for pairing in comparison.pairings):
+        yield f"No matmul of {comparison.earlier_name} has a match here. Is it a profile of the same work?"
+
+
+def _beats_the_cube(entry: Entry, estimator: Estimator) -> bool:
+    """Leave out fp32, which may run as HF32, and groups, whose M is only a capacity."""
+    p, floor_us = entry.problem, estimator.floor_us(entry.problem)
+    if p.dtype == "fp32" or p.groups > 1 or floor_us <= estimator.soc.memory_us(p):
+        return False
+    return 0 < (entry.usage.observed_us or 0) < 0.9 * floor_us
 
 
 def _notes(workload: Workload, seen: dict[Problem, Observation], estimator: Estimator) -> Iterator[str]:

@@ -81,7 +81,7 @@ def _paddings(case: Case) -> Iterator[Change]:
         (Cause.FORMAT_CONVERSION, Cause.UNALIGNED),
         time,
         case.other_conversions_us if ends_conversions else case.seen.conversion_us,
-        evidence=f"Its rows are not multiples of {line} bytes, so copies of them straddle cache lines.",
+        evidence=f"Some rows are not multiples of {line} bytes, so their copies straddle cache lines.",
         alters_shape=True,
     )
 

@@ -19,7 +19,16 @@ _MOST_UNPAIRED = 300
 def compare(
     name: str, earlier: list[Measured], later: list[Measured], earlier_profiled_us: float
 ) -> Comparison:
+    """Pair the work of two profiles, after scaling the earlier one to the later one's steps."""
     scale = _step_ratio(earlier, later)
+    pairings = _pairings(earlier, later, scale)
+    if not any(pairing.earlier and pairing.later for pairing in pairings):
+        # With no work in common, nothing shows how many steps each holds.
+        scale, pairings = 1, _pairings(earlier, later, 1)
+    return Comparison(name, scale, earlier_profiled_us * scale, tuple(pairings))
+
+
+def _pairings(earlier: list[Measured], later: list[Measured], scale: float) -> list[Pairing]:
     old = {each.problem: replace(each, calls=each.calls * scale) for each in earlier}
     new = {each.problem: each for each in later}
     pairings = []
@@ -32,8 +41,7 @@ def compare(
         pairings += _regrouped(old, new, axis)
     pairings += [Pairing("gone", (each,), ()) for each in old.values()]
     pairings += [Pairing("new", (), (each,)) for each in new.values()]
-    pairings.sort(key=lambda pairing: -abs(pairing.change_us))
-    return Comparison(name, scale, earlier_profiled_us * scale, tuple(pairings))
+    return sorted(pairings, key=lambda pairing: -abs(pairing.change_us))
 
 
 def _take(side: dict[Problem, Measured], problem: Problem, calls: float) -> Measured:
