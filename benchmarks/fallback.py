@@ -19,7 +19,7 @@ from tests.support.winners import record
 from tilewright.cli.output import print_table
 from tuner.exports import bundle
 
-CALLS, ROUNDS = 300, 100
+CALLS, ROUNDS = 300, 60
 OPERATORS = ("aten::matmul", "aten::addmm", "npu::npu_quant_matmul", "npu::npu_grouped_matmul")
 
 
@@ -57,9 +57,16 @@ def measure(folder: Path) -> None:
         "npu_grouped_matmul": lambda: torch_npu.npu_grouped_matmul([x], experts, **groups),
     }
     product = torch.matmul(x, w)
+
+    def idle_kernel(name: str, former: Any) -> Any:
+        if name == "matmul":
+            # The check of a kernel's first use brings other activations, and needs their true product.
+            return lambda keys, a, b: product if a is x or a is few else former(keys, a, b)
+        return lambda *_, **__: [product] if "grouped" in name else product
+
     times_us: dict[tuple[str, str], list[float]] = {}
     with ExitStack() as stack:
-        replace(stack, lambda name, _: lambda *_, **__: [product] if "grouped" in name else product)
+        replace(stack, idle_kernel)
         for _ in range(ROUNDS):
             for name in ("plain", "empty", "enabled"):
                 with ExitStack() as variant:

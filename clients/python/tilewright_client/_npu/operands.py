@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -107,6 +108,5 @@ def _ones(count: int, device: torch.device) -> torch.Tensor:
     return torch.ones(count, dtype=torch.float32, device=device)
 
 
-def is_capturing() -> bool:
-    """Say whether the current stream is recording a graph. An old torch_npu has no graphs."""
-    return hasattr(torch.npu, "is_current_stream_capturing") and torch.npu.is_current_stream_capturing()
+is_capturing: Callable[[], bool] = getattr(torch.npu, "is_current_stream_capturing", lambda: False)
+"""Says whether the current stream is recording a graph. An old torch_npu has no graphs."""

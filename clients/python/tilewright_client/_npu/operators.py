@@ -62,17 +62,16 @@ def _matmul(router: Router, name: str, former: Kernel) -> Kernel:
     rank = {"mm": 2, "bmm": 3}.get(name.partition(".")[0])
 
     def kernel(keys: Any, a: torch.Tensor, b: torch.Tensor, **out: torch.Tensor) -> Any:
-        signature = name, a.shape, b.shape, a.stride(), b.stride(), a.dtype, b.dtype
+        signature = name, a.shape, a.is_contiguous(), b.shape, b.stride(-1), a.dtype
         count = router.passed_on.get(signature)
         if count is not None and (count.is_final or not is_capturing()):
             count.calls += 1
-            return former(keys, a, b, **out)
-        operands = Operands(a, b) if a.is_floating_point() and rank in (None, a.dim()) else None
-        if rank not in (None, b.dim()):
-            operands = None
-        product = router.run(
-            signature, operands, a.dtype, functools.partial(again, keys, out), out.get("out")
-        )
+            return former(keys, a, b, **out) if out else former(keys, a, b)
+        if a.dtype != b.dtype or (rank and not rank == a.dim() == b.dim()):
+            return former(keys, a, b, **out)  # It raises PyTorch's own error.
+        operands = Operands(a, b) if a.is_floating_point() else None
+        trying = functools.partial(again, keys, out)
+        product = router.run(signature, operands, a.dtype, trying, out.get("out"))
         return former(keys, a, b, **out) if product is None else product
 
     def again(keys: Any, out: dict[str, torch.Tensor], trial: Operands) -> Any:
@@ -85,7 +84,7 @@ def _addmm(router: Router, name: str, former: Kernel) -> Kernel:
     def kernel(keys: Any, bias: torch.Tensor, a: torch.Tensor, b: torch.Tensor, **options: Any) -> Any:
         # `alpha` and `beta` are there only where they are not 1.
         is_scaled = "alpha" in options or "beta" in options
-        signature = name, a.shape, b.shape, a.stride(), b.stride(), a.dtype, bias.shape, is_scaled
+        signature = name, a.shape, a.is_contiguous(), b.shape, b.stride(-1), a.dtype, bias.shape, is_scaled
         count = router.passed_on.get(signature)
         if count is not None and (count.is_final or not is_capturing()):
             count.calls += 1
@@ -106,7 +105,7 @@ def _quant_matmul(router: Router, name: str, former: Kernel) -> Kernel:
     def kernel(keys: Any, a: torch.Tensor, b: torch.Tensor, scale: torch.Tensor, **options: Any) -> Any:
         dtype, bias = options.get("output_dtype", torch.int8), options.get("bias")
         vectors = scale.shape, bias is not None and bias.dtype
-        signature = name, a.shape, b.shape, a.stride(), b.stride(), a.dtype, dtype, vectors, *options
+        signature = name, a.shape, a.is_contiguous(), b.shape, b.stride(-1), a.dtype, dtype, vectors, *options
         count = router.passed_on.get(signature)
         if count is not None and (count.is_final or not is_capturing()):
             count.calls += 1
@@ -132,7 +131,7 @@ def _grouped_matmul(router: Router, name: str, former: Kernel) -> Kernel:
             return former(keys, xs, weights, **options)
         a, b = xs[0], weights[0]
         dtype = options.get("output_dtype", a.dtype)
-        signature = name, a.shape, b.shape, a.stride(), b.stride(), a.dtype, b.dtype, dtype, *options
+        signature = name, a.shape, a.is_contiguous(), b.shape, b.stride(-1), a.dtype, b.dtype, dtype, *options
         count = router.passed_on.get(signature)
         if count is not None and (count.is_final or not is_capturing()):
             count.calls += 1
