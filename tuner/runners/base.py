@@ -22,10 +22,13 @@ class Runner(ABC):
     """Whether measuring a tiling again gives a fresh sample."""
     runs_commands: bool = False
     """Whether it runs a user's commands. Those may be broken, so the stock tiling has to work first."""
-    method: str = ""
-    """How it times, where it knows that beforehand. Times that were taken in another way do not compare."""
     toolchain: str = ""
     """The versions behind its measurements, as one line. Empty where unknown."""
+
+    @property
+    def method(self) -> str:
+        """Say how it times, where it knows that beforehand. Times taken in another way do not compare."""
+        return ""
 
     @abstractmethod
     def refusal(self, target: Target) -> str | None:

@@ -49,9 +49,6 @@ class AlikeKernel(UserKernel):
             legal[legal] = self.like.legal(p, soc, self.as_like(p, soc, t.take(legal)))
         return legal
 
-    def violations(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, str]:
-        return super().violations(p, soc, tiling) or self.like.violations(p, soc, self._one(p, soc, tiling))
-
     def has_model(self, soc: Soc) -> bool:
         return self.like.has_model(soc)
 
@@ -60,6 +57,9 @@ class AlikeKernel(UserKernel):
 
     def workspace_bytes(self, p: Problem, soc: Soc, tiling: Tiling) -> int:
         return self.like.workspace_bytes(p, soc, self._one(p, soc, tiling))
+
+    def _broken(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, str]:
+        return super()._broken(p, soc, tiling) or self.like.violations(p, soc, self._one(p, soc, tiling))
 
     def _one(self, p: Problem, soc: Soc, tiling: Tiling) -> Tiling:
         return self.as_like(p, soc, Table(tiling)).row(0)

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from search_spaces.table import Bools, Table, Tiling
 from search_spaces.target import Refused
 
 _NEARBY_VALUES = 16
+_REMEMBERED = 4096
 _CPP_WORDS = frozenset(
     """alignas alignof asm auto bitand bitor bool case catch char compl concept const constexpr decltype
     default delete do double enum explicit export extern false float friend goto inline int long mutable
@@ -38,7 +40,9 @@ class UserKernel(Kernel):
     takes = "any problem that its rules allow"
     evidence = Evidence(rules="nothing: they are its author's", model="it has no model")
     archs = tuple(dict.fromkeys(soc.arch for soc in SOCS.values()))
-    types = {name: (Problem(1, 1, 1, dtype=name).out_dtype,) for name in dtypes.INPUTS}
+    types: Mapping[str, tuple[str, ...]] = {
+        name: (Problem(1, 1, 1, dtype=name).out_dtype,) for name in dtypes.INPUTS
+    }
 
     def __init__(self, definition: Definition, sources: str = "") -> None:
         self.definition, self.sources, self.name = definition, sources, definition.name
@@ -47,11 +51,13 @@ class UserKernel(Kernel):
             *(_listed(name, each) for name, each in definition.values.items()),
             *(_written(place, rule) for place, rule in enumerate(definition.rules) if rule.knobs),
         )
-        self.own_versions = {"sources": sources} if sources else {}
+        self.own_versions = {self.name: sources} if sources else {}
         self.has_baseline = bool(definition.stock)
         self.carries_over = self.has_baseline and all(map(_ignores_the_shape, definition.rules))
         self.header_refusal = _header_refusal(definition)
         self._chip_sizes = sorted({n for rule in definition.rules for n in rule.names if n in CHIP_NAMES})
+        # Each new measurement has all earlier ones of its problem checked again.
+        self._remembered = lru_cache(_REMEMBERED)(lambda p, soc, knobs: self._broken(p, soc, dict(knobs)))
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         return _rebuilt, (type(self), self.definition.document, self.sources)
@@ -65,6 +71,9 @@ class UserKernel(Kernel):
         """Refuse a problem that breaks a rule with no knob in it."""
         broken = (rule for rule in self.definition.rules if not rule.knobs and not rule.value(p, soc, {}))
         return next((f"takes only problems where {rule.text}" for rule in broken), None)
+
+    def violations(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, str]:
+        return dict(self._remembered(p, soc, tuple(tiling.items())))
 
     def stock(self, p: Problem, soc: Soc) -> Tiling | None:
         return dict(self.definition.stock) or None
@@ -112,6 +121,9 @@ class UserKernel(Kernel):
         stated = json.dumps([self.definition.document, like and like.legality_digest()])
         return hashlib.sha256(stated.encode()).hexdigest()[:16]
 
+    def _broken(self, p: Problem, soc: Soc, tiling: Tiling) -> dict[str, str]:
+        return super().violations(p, soc, tiling)
+
     def _proposed(self, p: Problem, soc: Soc) -> Table:
         """Give whole tilings, of which the legal ones are the seeds."""
         return grid(self.definition.values, self.definition.rules, p, soc)
@@ -137,7 +149,8 @@ def _listed(name: str, values: tuple[int, ...]) -> Rule:
 
     def holds(p: Problem, soc: Soc, t: Table) -> Bools:
         column = getattr(t, name)
-        return np.equal(ordered.take(ordered.searchsorted(column), mode="clip"), column)
+        is_listed: Bools = ordered.take(ordered.searchsorted(column), mode="clip") == column
+        return is_listed
 
     shown = ", ".join(map(str, values)) if len(values) <= _NEARBY_VALUES else "its listed values"
     return Rule(f"knobs.{name}", f"{name} is one of {shown}", holds)
@@ -145,7 +158,8 @@ def _listed(name: str, values: tuple[int, ...]) -> Rule:
 
 def _written(place: int, rule: Expression) -> Rule:
     def holds(p: Problem, soc: Soc, t: Table) -> Bools:
-        return np.not_equal(rule.value(p, soc, {name: getattr(t, name) for name in sorted(rule.knobs)}), 0)
+        met: Bools = rule.value(p, soc, {name: getattr(t, name) for name in rule.knobs}) != 0
+        return met
 
     return Rule(f"rules[{place}]", rule.text, holds)
 

@@ -46,7 +46,7 @@ class CommandRunner(Runner):
         if file.measure is None:
             raise FieldError("kernel", f"{file.path} has no [measure], so it cannot be measured")
         self.file, self._measure, self._device = file, file.measure, Device(device, python)
-        self.toolchain = f"sources {file.kernel.sources}"
+        self.toolchain = f"{file.kernel.name} {file.kernel.sources}"
 
     def refusal(self, target: Target) -> str | None:
         if target.kernel != self.file.kernel:
