@@ -76,16 +76,23 @@ def paths_file(folder: Path, stored: Sequence[Answer]) -> Path:
     return path
 
 
+def _rates(server: Server, paths: Path, start: float) -> tuple[float, float]:
+    """Give the hits for each second, and for each second of the server's processor time."""
+    before_s = server.cpu_s()
+    load = server.hits(paths, SECONDS, start)
+    return load.per_second, load.requests / (server.cpu_s() - before_s)
+
+
 def hit_rates(service: Server, stored: Sequence[Answer]) -> Iterator[Figure]:
     with running(service.folder, ["benchmarks.service_load", json.dumps(stored[0].to_json())]) as bare:
         for title, count in ((f"{HOT:,} problems again and again", HOT), ("each problem in turn", STORED)):
             paths = paths_file(service.folder, stored[:count])
-            pairs = [
-                [s.hits(paths, SECONDS, turn / ROUNDS).per_second for s in (service, bare)]
+            rounds = [
+                [*_rates(service, paths, turn / ROUNDS), *_rates(bare, paths, turn / ROUNDS)]
                 for turn in range(ROUNDS)
             ]
-            ours, theirs = map(median, zip(*pairs, strict=True))
-            detail = f"{ours:,.0f} and {theirs:,.0f} a second"
+            ours, ours_by_cpu, theirs, theirs_by_cpu = map(median, zip(*rounds, strict=True))
+            detail = f"{ours:,.0f} and {theirs:,.0f} a second; {ours_by_cpu / theirs_by_cpu:.2f} by CPU time"
             yield f"HTTP hits over ready bytes, {title}", f"{ours / theirs:.2f}", "0.85 or more", detail
 
 
@@ -203,7 +210,7 @@ def main() -> None:
     table = Table("", "Figure", "Target", "From")
     with tempfile.TemporaryDirectory() as folder:
         for figure in figures(Path(folder), misses):
-            print(*figure[:2], sep=": ", file=sys.stderr)
+            print(*figure, sep="; ", file=sys.stderr)
             table.add_row(*figure)
     Console(width=160).print(table)
 

@@ -1,5 +1,6 @@
 """What a caller asks, read from a query string or from an item of a batch."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -13,6 +14,7 @@ from search_spaces.values import is_blank, parse_flag, parse_int
 
 NAMES = frozenset(("soc", "kernel", "l2", "max_cores", "native", *(item.name for item in fields(Problem))))
 _SIDE = re.compile(rb"(?:^|&)([mnk])=([0-9]{1,10})(?=&|\Z)")
+_LONGEST_KEPT = 512
 Key = tuple[str, str, str, str]
 _Setting = tuple[Soc, str, L2, bool]
 
@@ -32,13 +34,24 @@ class Question:
 
     @classmethod
     def from_query(cls, query: bytes) -> "Question":
-        """A caller varies little but the shape, so the rest of its query is parsed once."""
+        """Read a query string. A caller varies little but the shape, so the rest is parsed once."""
         sides = _SIDE.findall(query)
         shape = {axis.decode(): int(side) for axis, side in sides}
         if not len(sides) == len(shape) == 3:
             return cls.parse(_query_values(query))
         setting, shapeless = _parse_shapeless(_SIDE.sub(b"", query))
         return cls._of(setting, shapeless.with_shape(**shape))
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, object]) -> "Question":
+        """Read an item of a batch. All but its shape is parsed once, as for a query."""
+        rest = dict(values)
+        m, n, k = rest.pop("m", None), rest.pop("n", None), rest.pop("k", None)
+        text = json.dumps(rest)
+        if type(m) is not int or type(n) is not int or type(k) is not int or len(text) > _LONGEST_KEPT:
+            return cls.parse(values)
+        setting, shapeless = _parse_shapeless_json(text)
+        return cls._of(setting, shapeless.with_shape(m, n, k))
 
     @classmethod
     def _of(cls, setting: _Setting, problem: Problem) -> "Question":
@@ -60,7 +73,7 @@ class Question:
 
 
 def parse_soc(values: Mapping[str, object]) -> Soc:
-    """From `soc` and `max_cores`."""
+    """Read the chip from `soc` and `max_cores`."""
     if is_blank(values.get("soc")):
         raise FieldError("soc", "is required")
     cores = values.get("max_cores")
@@ -78,6 +91,12 @@ def _parse_setting(values: Mapping[str, object]) -> _Setting:
 @lru_cache(128)
 def _parse_shapeless(query: bytes) -> tuple[_Setting, Problem]:
     values = _query_values(query + b"&m=1&n=1&k=1")
+    return _parse_setting(values), Problem.parse(values)
+
+
+@lru_cache(128)
+def _parse_shapeless_json(text: str) -> tuple[_Setting, Problem]:
+    values = json.loads(text) | {"m": 1, "n": 1, "k": 1}
     return _parse_setting(values), Problem.parse(values)
 
 

@@ -22,6 +22,7 @@ from tuner.answers.stored import may_serve
 
 _BATCH_LANES = 4
 """How many places in the queue of misses one batch may hold."""
+_ITEMS_AT_ONCE = 8
 _DATABASE_DOWN = {"description": "The database is out of reach."}
 _BUSY = {"description": "Too much is waiting for the model."}
 
@@ -87,13 +88,19 @@ async def get_tilings(batch: forms.Batch, request: Request, lookups: AppLookups)
     async def lane() -> None:
         for place, item in waiting:
             results[place] = await _result(lookups, defaults, item, counts)
-            await asyncio.sleep(0)  # Or a batch of stored answers would hold the loop from end to end.
+            await _let_others_run(place)
 
     await while_connected(request, asyncio.gather(*(lane() for _ in range(_BATCH_LANES))))
     # Not before: a client that has given up sends its counts again.
     for question, answer, calls in counts:
         lookups.count(question, answer, calls if batch.count else 0)
     return json_response({"results": results})
+
+
+async def _let_others_run(place: int) -> None:
+    """Yield now and then, or a list of stored answers would hold the loop from end to end."""
+    if place % _ITEMS_AT_ONCE == 0:
+        await asyncio.sleep(0)
 
 
 def _parse_item(defaults: Mapping[str, object], item: object) -> tuple[Question, int]:
@@ -103,7 +110,7 @@ def _parse_item(defaults: Mapping[str, object], item: object) -> tuple[Question,
     calls = parse_int("calls", item.pop("calls", 1))
     if not 1 <= calls <= MAX_DIMENSION:
         raise FieldError("calls", f"must be from 1 to {MAX_DIMENSION:,}")
-    return Question.parse({**defaults, **item}), calls
+    return Question.from_json({**defaults, **item}), calls
 
 
 async def _result(
@@ -176,10 +183,10 @@ async def add_demand(report: forms.DemandReport, lookups: AppLookups) -> None:
     """Counts calls that a client answered by itself, and gives no answers. Invalid problems are left out."""
     defaults = report.model_dump(exclude={"problems", "id"}, exclude_none=True)
     parse_soc(defaults)
-    for item in report.problems if lookups.demand.is_new(report.id) else ():
+    for place, item in enumerate(report.problems if lookups.demand.is_new(report.id) else ()):
         with suppress(InputError):
             lookups.count_local(*_parse_item(defaults, item))
-        await asyncio.sleep(0)
+        await _let_others_run(place)
 
 
 def _wanted(item: demand.Demand) -> forms.Wanted:

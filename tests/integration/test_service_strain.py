@@ -95,6 +95,13 @@ def test_a_report_that_is_sent_again_counts_once_and_runs_no_model(http):
     assert metric(http, "misses_solved") == solved
 
 
+def test_a_report_that_is_refused_does_not_hold_back_later_ones(http):
+    with Client(str(http.base_url), soc="910b3", refresh_s=0.05, timeout_s=100) as client:
+        client._unsent = "a name that is too long" * 9, []
+        client.lookup(931, 64, 64)
+        wait_for(lambda: 931 in demanded(http))
+
+
 def test_problems_in_use_are_not_worked_out_again_when_the_cache_is_too_small(http):
     with Client(
         str(http.base_url), soc="910b3", kernel="cann.matmul", refresh_s=0.05, timeout_s=100
