@@ -70,6 +70,39 @@ def test_without_a_profile_the_share_is_weighed_by_the_roofline():
         ("BatchMatMulNd", "3,8,32;3,32,16", "", "3,8,16", "8x16x32,batch=3"),
         ("PpMatMulF16NdKernel", "8,32;32,16", "", "8,16", "8x16x32"),
         ("batch_matmul_transpose_0", "4,8,64;8,64,16;4,8,16", "", "4,8,16", "4x16x64,batch=8"),
+        ("MatMulV2AiCore", "8,32;32,16", "", "8,16", "8x16x32"),
+        ("aclnnMatmul_MatMulCommon_MatMulV2", "8,32;32,16", "", "8,16", "8x16x32"),
+        ("MoeGroupedMatmul", "8,32;4,32,16;4,2", "FLOAT16;FLOAT16;INT64", "8,16", "8x16x32,groups=4"),
+        ("AlltoAllAllGatherBatchMatMul", "8,6,16;2,32,48;", "", "2,24,48", "24x48x32,batch=2"),
+        ("BatchMatMulReduceScatterAlltoAll", "2,24,48;2,48,32;2,16", "", "8,6,16", "24x32x48,batch=2"),
+        (
+            "GroupedMatmulAdd",
+            "64,8;64,16;4;8,64",
+            "FLOAT16;FLOAT16;INT64",
+            "8,64",
+            "8x16x16,batch=4,trans_a=1",
+        ),
+        (
+            "GroupedMatmul",
+            "64,8;64,16;;;;;;4",
+            "FLOAT16;FLOAT16;;;;;;INT64",
+            "32,16",
+            "8x16x16,batch=4,trans_a=1",
+        ),
+        (
+            "QuantBatchMatmulV3",
+            "8,256;256,256;2,2;8,2",
+            "INT8;INT8;FLOAT;FLOAT",
+            "8,256",
+            "8x256x256,dtype=int8,out_dtype=fp16,quant=per_token",
+        ),
+        (
+            "GroupedMatmulFinalizeRouting",
+            "8,32;4,32,16;4,16;;8;4;2,16;8;8;",
+            "INT8;INT8;FLOAT;;FLOAT;INT64;DT_BF16;FLOAT;INT64",
+            "2,16",
+            "8x16x32,dtype=int8,groups=4,out_dtype=fp16,quant=per_token",
+        ),
         ("GemmV2", "8,32;32,16;1;1;8,16", "", "8,16", "8x16x32"),
         ("AllGatherMatmul", "8,32;16,32;", "", "64,16", "64x16x32,trans_b=1"),
         ("MatmulAllReduce", "2,4,32;32,16;16", "FLOAT16;" * 3, "2,4,16", "8x16x32,bias=1"),
@@ -177,13 +210,13 @@ def test_an_option_that_a_profile_does_not_take_gets_a_note():
 
 def write_database(path):
     strings = ["MatMulV3", '"8,32;16,32"', "FLOAT16;FLOAT16", "ND;ND", '"8,16"', "FLOAT16", "ND"]
-    strings += ["aic_mac_ratio", "aic_total_cycles", "aic_total_time", "hcom_allReduce_"]
+    strings += ["aic_mac_ratio_extra", "aic_total_cycles", "aic_total_time", "hcom_allReduce_"]
     with sqlite3.connect(path) as db:
         db.executescript("""
             CREATE TABLE STRING_IDS(id INTEGER PRIMARY KEY, value);
             CREATE TABLE COMPUTE_TASK_INFO(globalTaskId, blockNum, opType, inputShapes, inputDataTypes,
-                inputFormats, outputShapes, outputDataTypes, outputFormats);
-            INSERT INTO COMPUTE_TASK_INFO VALUES (7, 24, 0, 1, 2, 3, 4, 5, 6);
+                inputFormats, outputShapes, outputDataTypes, outputFormats, blockDim);
+            INSERT INTO COMPUTE_TASK_INFO VALUES (7, 24, 0, 1, 2, 3, 4, 5, 6, NULL);
             CREATE TABLE TASK(globalTaskId, startNs, endNs);
             INSERT INTO TASK VALUES (7, 90000, 102000), (7, 0, 12000);
             CREATE TABLE TASK_PMU_INFO(globalTaskId, name, value);

@@ -27,8 +27,11 @@ class Work(Enum):
 
 @lru_cache(maxsize=4096)
 def plain_name(op_type: str) -> str:
-    """Drop the case, the separators and a compiled kernel's suffix: `mla_preprocess_0_mix_aic`."""
-    return re.sub(r"(_[0-9]+)?(_mix_ai[cv])?$|[\s_]", "", op_type.lower())
+    """Drop the case, the separators, and what a kernel's name has around the operator's.
+
+    Examples are `mla_preprocess_0_mix_aic` and `aclnnMatmul_MatMulCommon_MatMulV2`.
+    """
+    return re.sub(r"^aclnn[a-z0-9]+_[a-z0-9]+_|(_[0-9]+)?(_mix_ai[cv])?$|[\s_]", "", op_type.lower())
 
 
 @lru_cache(maxsize=4096)

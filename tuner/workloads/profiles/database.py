@@ -29,6 +29,7 @@ _STRINGS = {
     "Output Data Types": "outputDataTypes",
     "Output Formats": "outputFormats",
 }
+# The first name that a table has is read. Beside `blockNum`, `blockDim` is the size of a SIMT block.
 _NUMBERS = {
     "Block Dim": ("COMPUTE_TASK_INFO", "blockNum", "blockDim"),
     "Mix Block Dim": ("COMPUTE_TASK_INFO", "mixBlockNum", "mixBlockDim"),
@@ -36,6 +37,7 @@ _NUMBERS = {
     "Device_id": ("TASK", "deviceId"),
 }
 # Rows of TASK_PMU_INFO, with what each is divided by. The database counts in nanoseconds.
+# msprof's own name for some of the ratios ends in `_extra`.
 _COUNTERS = {
     "aicore_time(us)": ("aic_total_time", 1000),
     "aic_total_cycles": ("aic_total_cycles", 1),
@@ -103,11 +105,14 @@ def _query(tables: dict[str, set[str]]) -> str:
             cells[title] = f"{column}_text.value"
             joins.append(f"STRING_IDS {column}_text ON {column}_text.id = COMPUTE_TASK_INFO.{column}")
     for title, (table, *names) in _NUMBERS.items():
-        if found := tables[table].intersection(names):
-            cells[title] = f"{table}.{min(found)}"
+        if found := [column for column in names if column in tables[table]]:
+            cells[title] = f"{table}.{found[0]}"
     if tables.get("TASK_PMU_INFO", set()) >= {"globalTaskId", "name", "value"}:
         cells |= {title: f"pmu.{counter} / {unit}.0" for title, (counter, unit) in _COUNTERS.items()}
-        means = ", ".join(f"AVG(IIF(s.value = '{c}', p.value, NULL)) AS {c}" for c, _ in _COUNTERS.values())
+        means = ", ".join(
+            f"AVG(IIF(s.value IN ('{counter}', '{counter}_extra'), p.value, NULL)) AS {counter}"
+            for counter, _ in _COUNTERS.values()
+        )
         joins.append(
             f"(SELECT globalTaskId, {means} FROM TASK_PMU_INFO p JOIN STRING_IDS s ON s.id = p.name "
             "GROUP BY globalTaskId) pmu ON pmu.globalTaskId = TASK.globalTaskId"

@@ -20,6 +20,7 @@ _ABSENT = Tensor((), "", "nd")
 _HALVES = ("FLOAT16", "BF16")
 _FLOATS = (*_HALVES, "FLOAT")
 _INT4_PER_INT32 = 8
+_GROUP_SCALES = "its scales are for groups of K, and were read as one for each channel"
 
 
 def has_reader(op_type: str) -> bool:
@@ -51,10 +52,13 @@ def _quantised(a: Tensor, b: Tensor, extras: list[Tensor], c: Tensor) -> Reading
     if given and given[-1].dtype != "INT32" and c.dtype != "INT8":
         keeps_slots = not optional[0].dims
         is_row_scale = given[-1].dtype == "FLOAT" and any(given[-1].size in p.m for p in products(a, b, c))
-        per_token = bool(optional[2].dims) if keeps_slots else is_row_scale or "E8M0" in given[-1].dtype
+        per_token = bool(optional[2].dims) if keeps_slots else is_row_scale or _scales_blocks(given[-1])
     # An offset goes only with an int8 output, whose bias is always int32.
     bias = any(t.dtype == "INT32" or c.dtype != "INT8" for t in given[: len(given) - per_token])
-    return read_batched(a, b, c, bias=bias, quant=_quant(scale, per_token, c))
+    reading = read_batched(a, b, c, bias=bias, quant=_quant(scale, per_token, c))
+    if _scales_blocks(scale) and reading.problem.quant not in ("none", "mx"):
+        return reading.assuming(_GROUP_SCALES)
+    return reading
 
 
 def _bias_then_scales(a: Tensor, b: Tensor, extras: list[Tensor], c: Tensor) -> Reading:
@@ -70,7 +74,7 @@ def _weight_quantised(a: Tensor, b: Tensor, extras: list[Tensor], c: Tensor) -> 
     bias = bool(extras[4].dims or unlike) or (len(others) == 2 and c.dtype != "INT8")
     reading = read_batched(a, b, c, bias=bias, quant="per_channel")
     if scale.size > reading.problem.n:
-        return reading.assuming("its scales are for groups of K, and were read as one for each channel")
+        return reading.assuming(_GROUP_SCALES)
     return reading
 
 
@@ -89,7 +93,9 @@ def _transposed_batch(a: Tensor, b: Tensor, extras: list[Tensor], c: Tensor) -> 
 
 def _grouped(a: Tensor, b: Tensor, extras: list[Tensor], c: Tensor) -> Reading:
     """Read GroupedMatmul: bias, scale, offset, the weight's scale and offset, group list, per-token scale."""
-    if len(a.dims) == len(b.dims) == 2 and len(c.dims) == 3:
+    # Where the groups split K, both operands have the tokens' rows, and the output is a stack of weights.
+    is_flat_stack = a.rows == b.rows and c.size == _listed_groups(extras) * a.dims[-1] * b.dims[-1]
+    if len(a.dims) == len(b.dims) == 2 and (len(c.dims) == 3 or is_flat_stack):
         return _weight_gradient(a, b, extras, c)
     b, *extras = _stacked([b, *extras])
     bias, scale, _, weight_scale, _, _, per_token, *_ = extras
@@ -104,15 +110,21 @@ def _grouped(a: Tensor, b: Tensor, extras: list[Tensor], c: Tensor) -> Reading:
 
 def _weight_gradient(a: Tensor, b: Tensor, extras: list[Tensor], c: Tensor) -> Reading:
     """Read experts' weight gradients: each group has some rows of both operands, and an output of its own."""
-    groups = (
-        c.batch if len(c.dims) > 2 else next((t.dims[0] for t in extras if t.dtype == "INT64" and t.size), 1)
-    )
-    c = replace(c, dims=(c.size // (max(groups, 1) * c.dims[-1]), c.dims[-1]))
+    # Training frameworks keep all experts' weights in one matrix, joined along either side.
+    groups, n = (c.batch, c.dims[-1]) if len(c.dims) > 2 else (_listed_groups(extras), b.dims[-1])
+    c = replace(c, dims=(c.size // (groups * n), n))
     quant = _quant_among(extras, a, b, c)
     reading = read_product(a, b, c, bias=False, likely_trans_a=True, batch=groups, quant=quant)
     rows = reading.problem.k
     note = f"its {groups} groups split a K of {rows}, and were read as a batch with even shares of it"
     return reading.assuming(note, k=-(-rows // groups))
+
+
+def _listed_groups(extras: list[Tensor]) -> int:
+    return next(
+        (tensor.dims[0] for tensor in extras if tensor.dtype == "INT64" and min(tensor.dims, default=0) > 0),
+        1,
+    )
 
 
 def _grouped_with_more(a: Tensor, b: Tensor, extras: list[Tensor], c: Tensor, *, gated: bool) -> Reading:
@@ -137,6 +149,18 @@ def _before_collective(a: Tensor, b: Tensor, extras: list[Tensor], c: Tensor) ->
     return _inner(a.flat, b, extras, next((each for each in whole if products(a.flat, b, each)), c))
 
 
+def _batch_after_collective(a: Tensor, b: Tensor, extras: list[Tensor], c: Tensor) -> Reading:
+    """Read a batch of experts on gathered rows. Only the weights and the output have its sizes."""
+    gathered = replace(a, dims=(*c.dims[:-1], b.size // (b.batch * c.dims[-1])))
+    return _plain(gathered, b, extras, c)
+
+
+def _batch_before_collective(a: Tensor, b: Tensor, extras: list[Tensor], c: Tensor) -> Reading:
+    """Read a batch of experts whose output is then scattered. Any bias is added after that."""
+    whole = replace(c, dims=(*a.dims[:-1], b.size // (b.batch * a.dims[-1])))
+    return read_batched(a, b, whole, bias=False)
+
+
 def _inner(a: Tensor, b: Tensor, extras: list[Tensor], c: Tensor) -> Reading:
     bias = b.batch == 1 and _starts_with_bias(a, b, extras, c)
     return read_product(a, b, c, bias=bias, groups=b.batch, quant=_quant_among(extras, a, b, c))
@@ -157,6 +181,10 @@ def _starts_with_bias(a: Tensor, b: Tensor, extras: list[Tensor], c: Tensor) -> 
     if first.size not in (n, c.batch * n, b.batch * n) or first.dtype not in (*_FLOATS, "INT32"):
         return False
     return b.dtype in _FLOATS or first.dtype == "INT32" or any(_is_weight_scale(t, n) for t in extras[1:])
+
+
+def _scales_blocks(scale: Tensor) -> bool:
+    return "E8M0" in scale.dtype or scale.size > max(scale.dims, default=0)
 
 
 def _is_weight_scale(tensor: Tensor, n: int) -> bool:
@@ -209,7 +237,7 @@ def _part(reader: Reader) -> Reader:
     return lambda a, b, extras, c: reader(a, b, extras, c).as_part()
 
 
-_VERSION = "(v[0-9]|common|nd|nz|weightnz|b?fp?(16|32)|opt|kernel)*"
+_VERSION = "(v[0-9]|common|nd|nz|weightnz|b?fp?(16|32)|opt|kernel|aicore)*"
 _COLLECTIVE = "(allreduce|allgather|reducescatter|all?toallv?)"
 _READERS: dict[str, Reader] = {
     "(pp)?(batch)?matmul": _plain,
@@ -218,11 +246,14 @@ _READERS: dict[str, Reader] = {
     "weightquantbatchmatmulv[23]": _weight_quantised,
     "transpose(quant)?batchmatmul|batchmatmultranspose": _transposed_batch,
     "groupedmatmul": _grouped,
+    "moegroupedmatmul": _inner,
     "(quant)?groupedmatmul(inplace)?add": _part(_weight_gradient),
     "groupedmatmul(swiglu|geglu|situ)[a-z]*": _part(partial(_grouped_with_more, gated=True)),
     "groupedmatmulfinalizerouting": _part(partial(_grouped_with_more, gated=False)),
     f"{_COLLECTIVE}(quant)?(grouped)?matmul": _part(_after_collective),
     f"(inplace)?(quant)?(grouped)?matmul{_COLLECTIVE}(addrmsnorm)?": _part(_before_collective),
+    "alltoallallgatherbatchmatmul": _part(_batch_after_collective),
+    "batchmatmulreducescatteralltoall": _part(_batch_before_collective),
     "fused(quant)?matmul": _part(_bias_then_scales),
     "gemm|quantbatchmatmulinplaceadd": _part(_accumulating),
 }

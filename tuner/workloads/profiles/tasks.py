@@ -26,7 +26,10 @@ _OTHER_NAMES = {
     "Mix Block Dim": ("Mix Block Num",),
     "aicore_time(us)": ("aicore_time",),
     "aic_total_cycles": ("total_cycles",),
-    **{f"aic_{pipe}_ratio": (f"{pipe}_ratio",) for pipe in ("mac", "scalar", "mte1", "mte2", "fixpipe")},
+    **{
+        f"aic_{pipe}_ratio": (f"{pipe}_ratio", f"aic_{pipe}_ratio_extra")
+        for pipe in ("mac", "scalar", "mte1", "mte2", "fixpipe")
+    },
 }
 
 
