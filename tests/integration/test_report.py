@@ -178,7 +178,7 @@ def test_the_top_says_what_is_slow_with_no_predicted_saving_and_what_was_not_jud
 
 def test_nothing_far_from_its_floor_is_called_near_the_limit(training):
     near = [each for each in training.diagnoses if "at_limit" in causes(each)]
-    assert max(each.observed_us / each.floor_us for each in near) < 1.7
+    assert all(each.observed_us < 1.7 * each.floor_us for each in near)
     assert all(each.findings[0].text.startswith("Already near") for each in near)
 
 
