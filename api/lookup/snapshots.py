@@ -79,16 +79,22 @@ class Snapshots:
         ranges = kept.ranges() if with_ranges else {}
         if (built := kept.built.get(with_ranges)) and built[0] == ranges:
             return built[1]
-        async with self._building:
-            built, inputs = kept.built.get(with_ranges), kept.inputs
-            ranges = kept.ranges() if with_ranges else {}
-            if built and built[0] == ranges:
-                return built[1]
-            assert inputs is not None
-            snapshot = await self._build(soc, inputs, ranges)
-            if kept.inputs is inputs:
-                kept.built[with_ranges] = ranges, snapshot
-            return snapshot
+        # A caller who goes gives up their turn. A build that has begun is finished, for their next try.
+        await self._building.acquire()
+        building = asyncio.create_task(self._build_and_keep(soc, kept, with_ranges))
+        building.add_done_callback(lambda _: self._building.release())
+        return await asyncio.shield(building)
+
+    async def _build_and_keep(self, soc: Soc, kept: _Kept, with_ranges: bool) -> Snapshot:
+        built, inputs = kept.built.get(with_ranges), kept.inputs
+        ranges = kept.ranges() if with_ranges else {}
+        if built and built[0] == ranges:
+            return built[1]
+        assert inputs is not None
+        snapshot = await self._build(soc, inputs, ranges)
+        if kept.inputs is inputs:
+            kept.built[with_ranges] = ranges, snapshot
+        return snapshot
 
     def _follow(self, soc: Soc, kept: _Kept) -> None:
         if kept.generation == self._index.generation:

@@ -158,12 +158,14 @@ def list_tilings(
 
 @router.get("/snapshot", responses={304: {"description": "The ETag is still current."}, 429: _BUSY})
 async def get_snapshot(
+    request: Request,
     query: Annotated[forms.SnapshotQuery, Query()],
     lookups: AppLookups,
     if_none_match: Annotated[str, Header()] = "",
 ) -> Response:
     """A SoC's answers, fallbacks and ranges of tuned layers, for a client to answer from."""
-    snapshot = await lookups.snapshots.of(parse_soc(query.model_dump()), with_ranges=query.ranges)
+    soc = parse_soc(query.model_dump())
+    snapshot = await while_connected(request, lookups.snapshots.of(soc, with_ranges=query.ranges))
     headers = {"ETag": snapshot.etag, "Cache-Control": "no-cache"}
     if {snapshot.etag, "*"} & {tag.strip().removeprefix("W/") for tag in if_none_match.split(",")}:
         return Response(status_code=304, headers=headers)

@@ -10,7 +10,7 @@ from api.http.errors import Busy
 from api.lookup.lookups import Lookups
 from db import Database, DatabaseError
 from tuner.answers.renewal import outdated, renewal, store_renewed
-from tuner.answers.stored import target_of
+from tuner.answers.stored import StoredAnswers, target_of
 from tuner.cost_model.calibrated import Models
 
 FOLLOW_SECONDS = 0.25
@@ -38,7 +38,7 @@ async def background_work(db: Database, lookups: Lookups) -> AsyncIterator[None]
 
 
 async def _repeat(purpose: str, pause_s: float, chore: Callable[[], Awaitable[None]]) -> None:
-    """No failure ends it, and a run of failures is logged once."""
+    """Run a chore again and again. No failure ends it, and a run of failures is logged once."""
     failing = False
     while True:
         try:
@@ -63,11 +63,12 @@ class _Renewer:
 
     def __init__(self, db: Database, lookups: Lookups) -> None:
         self._db, self._index, self._misses = db, lookups.index, lookups.misses
-        self._done_for: Models | None = None
+        self._done_for: tuple[Models, StoredAnswers] | None = None
 
     async def run(self) -> None:
-        models = self._index.resolver.models
-        if models == self._done_for:
+        # The index holds other `StoredAnswers` once it has read everything again, as after a restore.
+        models, stored = self._index.resolver.models, self._index.resolver.stored
+        if (models, stored) == self._done_for:
             return
         for row in await asyncio.to_thread(outdated, self._index.resolver):
             resolver, target = self._index.resolver, target_of(row)
@@ -75,4 +76,4 @@ class _Renewer:
                 return
             prediction = await self._misses.compute(renewal(resolver, target))
             await asyncio.to_thread(store_renewed, self._db, target, prediction)
-        self._done_for = models
+        self._done_for = models, stored

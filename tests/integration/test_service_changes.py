@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 import sqlalchemy as sa
 
 from api.lookup.index import Index
-from db import Answer, Database, Measurement, Status, answers, calibrations, measurements
+from db import Answer, Database, Measurement, Status, answers, calibrations, changes, measurements
 from db.failed_tilings import Failures
 from search_spaces import KERNELS, Problem, Target
 from tests.support.lookup_vectors import ANSWERS, SOC, store, store_crash
@@ -92,6 +92,23 @@ def test_a_calibration_renews_predictions_but_not_to_a_tiling_that_failed(db):
                 return (answer := answers.get(connection, target)).model == fitted.version and answer
 
         assert wait_for(renewed).tiling != failed
+
+
+def test_old_predictions_that_come_with_a_restore_are_renewed(db, monkeypatch):
+    monkeypatch.setattr("api.service.background.WRITE_SECONDS", 0.05)
+    old = replace(ONE, source="model", model="0-earlier")
+
+    def renewed():
+        with db.read() as connection:
+            return answers.get(connection, ONE.target).model != old.model
+
+    store(db, [old])
+    with serving(db):
+        wait_for(renewed)
+        with db.write() as connection:
+            answers.save(connection, [old])
+            changes.start_over(connection)
+        wait_for(renewed)
 
 
 def test_hits_go_on_and_misses_are_bounded_while_the_model_is_busy(db):

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import socket
+import threading
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -156,6 +157,29 @@ def test_abandoned_exports_are_refused_or_dropped_and_block_nothing(db):
             assert cancel.status_code == 404
         assert wait_for(lambda: exporter.exitcode) == -signal.SIGKILL
         wait_for(lambda: http.get("/export?format=csv&soc=910b3").status_code == 422)
+
+
+def test_a_snapshot_whose_caller_has_gone_is_not_begun(db, monkeypatch):
+    begun, gone = [], threading.Event()
+
+    def slow_fallbacks(soc, failed):
+        begun.append(soc.cube_cores)
+        gone.wait()
+        return {}
+
+    monkeypatch.setattr("api.lookup.snapshots.fallbacks", slow_fallbacks)
+    request = b"GET /v1/snapshot?soc=910b3&ranges=false&max_cores=%d HTTP/1.1\r\nHost: x\r\n\r\n"
+    with serving(db) as http:
+        with ExitStack() as stack:
+            for cores in range(1, 11):
+                stack.enter_context(sent(http, request % cores))
+            wait_for(lambda: begun)
+        for _ in range(5):  # Each reply shows that the service has had a turn to see who has gone.
+            time.sleep(0.1)
+            http.get("/healthz")
+        gone.set()
+        assert http.get("/v1/snapshot?soc=910b3&ranges=false").status_code == 200
+    assert begun[1:] == [20]
 
 
 def test_a_frozen_database_reads_as_down(postgres, monkeypatch):
