@@ -25,11 +25,11 @@ def test_the_real_sweep_replays_the_same_for_the_same_seed(cli, shared):
     assert min(times) / answer["time_us"] > 0.95
 
 
-def test_an_answer_from_the_model_imports_neither_optuna_nor_scipy(cli):
+def test_an_answer_from_the_model_imports_none_of_the_search(cli):
     imports = cli("tune", "64x64x64", "--soc", "910b3", "--runner", "model", PYTHONPROFILEIMPORTTIME=1).stderr
     assert "tuner.search.loop" in imports
     assert "optuna" not in imports
-    assert "scipy" not in imports
+    assert "scipy.optimize" not in imports  # numba imports the bare package.
 
 
 def replayed(path):

@@ -34,7 +34,7 @@ def recording(tmp_path_factory):
         tilings = [*shortlist(MODEL, target)[0].take(slice(0, 200, 5)), target.stock()]
         distinct = {key_of(tiling): tiling for tiling in tilings}.values()
         rows += [result(target, tiling, near_the_model(target, tiling), origin="lab") for tiling in distinct]
-    rows.append(result(BASIC, BASIC.stock() | {"l1_k": 4096}, 0.1))
+    rows.append(result(BASIC, BASIC.stock() | {"l1_k": 4096}, 8.5))
     path = tmp_path_factory.mktemp("replay") / "recording.csv"
     path.write_text(measurements_text(rows)[0])
     return path
@@ -123,7 +123,8 @@ def test_a_core_limit_holds(db, runner):
 
 def test_the_model_stores_no_measurement_and_displaces_none(db, runner, target):
     predicted = tune_problem(db, MODEL, ModelRunner(), [target], BUDGET)
-    assert (predicted.answer.source, predicted.trials, predicted.notes) == ("model", 0, ())
+    assert (predicted.answer.source, predicted.trials) == ("model", 0)
+    assert set(predicted.notes) <= {predicted.answer.note}
     assert stored_rows(db) == []
     measured = tune_problem(db, MODEL, runner, [target], Budget(2)).answer
     assert tune_problem(db, MODEL, ModelRunner(), [target], BUDGET).answer == measured

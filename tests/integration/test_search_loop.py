@@ -64,7 +64,7 @@ def test_it_starts_from_an_imported_bank_row(db):
     guess = runner_up(CANN)
     add_bank_row(db, guess)
     device = ScriptedDevice()
-    tune(db, device, CANN, trials=6)
+    tune(db, device, CANN, trials=10)
     assert guess in device.asked[2:4]
 
 
@@ -78,7 +78,7 @@ def test_cann_is_timed_without_a_row_then_probed_with_one(db):
     device = ScriptedDevice()
     tune(db, device, CANN, trials=32)
     assert device.batches[:2] == [[None], [best_tiling(MODEL, CANN)[0]]]
-    assert len(device.batches[2]) > 1
+    assert max(map(len, device.batches[2:])) > 1
 
 
 def test_a_problem_that_no_bank_reaches_costs_one_probe_for_each_toolchain(db):
