@@ -13,6 +13,7 @@ from tuner.cost_model.fitting import Timings, fit
 from tuner.cost_model.parameters import FIRST_GUESS, Parameters
 
 FOLDS = 5
+_LEAST_SPREAD = 0.08
 _A2_PULL, _ASCEND950_PULL = 0.5, 1.0
 _PROBED_ON_950 = {
     "memory_efficiency": 0.96,
@@ -52,6 +53,11 @@ def held_out_us(timings: Timings, folds: Ints) -> Floats:
             rows = (folds == fold) & (arch == each)
             predicted_us[rows] = timings.take(rows).predict(parameters)
     return predicted_us
+
+
+def shipped_spreads(timings: Timings, predicted_us: Floats) -> dict[str, float]:
+    """Give each kernel's spread, but none narrower than a user's other way of timing would allow."""
+    return {name: max(spread, _LEAST_SPREAD) for name, spread in timings.spreads(predicted_us).items()}
 
 
 def held_out_models(shared: Path) -> dict[tuple[str, str], CostModel]:

@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from benchmarks.held_out import FOLDS, architectures, held_out_us
+from benchmarks.held_out import FOLDS, architectures, held_out_us, shipped_spreads
 from benchmarks.reference import all_samples, default_samples, shared_folder
 from search_spaces.soc import ARCH_950, ARCH_A2
 from search_spaces.table import Bools, Floats, Ints
@@ -53,7 +53,7 @@ class Judge:
         ends, arch = np.empty((len(folds), 2)), architectures(self.timings)
         for fold, each in {*zip(folds, arch, strict=True)}:
             others = (folds != fold) & (arch == each)
-            model = CostModel(spreads=self.timings.take(others).spreads(predicted_us[others]))
+            model = CostModel(spreads=shipped_spreads(self.timings.take(others), predicted_us[others]))
             for row in np.flatnonzero((folds == fold) & (arch == each)):
                 sample = self.timings.samples[row]
                 # Ascend 950 has too few timings for spreads of its own, so its shipped ones are judged.

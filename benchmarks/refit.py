@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.held_out import FOLDS, architectures, fit_architectures, held_out_us
+from benchmarks.held_out import FOLDS, architectures, fit_architectures, held_out_us, shipped_spreads
 from benchmarks.reference import all_samples, shared_folder
 from search_spaces.table import Floats
 from tuner import cost_model
@@ -23,7 +23,7 @@ def with_evidence(timings: Timings, arch: int, parameters: Parameters, predicted
         parameters,
         socs=dict(Counter(sample.target.soc.name for sample in own.samples)),
         kernels=dict(Counter(sample.target.kernel.name for sample in own.samples)),
-        spreads=own.spreads(predicted_us[rows]),
+        spreads=shipped_spreads(own, predicted_us[rows]),
     )
 
 
