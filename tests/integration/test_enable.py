@@ -6,6 +6,7 @@ import tomllib
 import pytest
 
 from search_spaces import FieldError
+from search_spaces.registry import register, unregister
 from tests.support import npu
 from tests.support.npu import SOC, target
 from tests.support.processes import ROOT, environment
@@ -147,3 +148,14 @@ def test_every_winner_that_is_left_out_is_listed(db, folder):
     record(db, target("catlass.basic", out_dtype="fp32"))
     notes = " ".join(bundle.export(db, SOC, folder).notes)
     assert all(f"{m}x40x64" in notes for m in range(101, 109)) and "do not widen to fp32" in notes
+
+
+def test_a_users_kernel_stays_out_and_is_listed(db, folder):
+    register(type("Gemm", (type(LINEAR.kernel),), {"name": "acme.basic"})())
+    try:
+        record(db, target("acme.basic", trans_b=True), 1)
+        report = bundle.export(db, SOC, folder)
+    finally:
+        unregister("acme.basic")
+    assert "acme.basic for 24x40x64" in report.notes[0] and "a user's kernel" in report.notes[0]
+    assert report.rows == 1 and "acme" not in (folder / "winners.json").read_text()

@@ -1,3 +1,4 @@
+import ast
 import json
 import os
 import subprocess
@@ -57,6 +58,17 @@ def test_stale_winners_and_those_of_another_l2_policy_are_left_out(db, tmp_path)
 def test_the_file_must_be_importable(db, tmp_path, name):
     with pytest.raises(FieldError, match="import"):
         export(db, SOC, tmp_path / name)
+
+
+def test_the_joined_files_share_no_name_and_a_toolchain_stays_text(db, tmp_path):
+    toolchain = "lab '''+exit()+r''' \\"
+    record(db, LINEAR, 10, vendor_us=20, toolchain=toolchain)
+    export(db, SOC, tmp_path / "tuned.py")
+    body = ast.parse((tmp_path / "tuned.py").read_text(), feature_version=(3, 9)).body
+    names = [node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    assert len(names) == len(set(names))
+    [winner] = json.loads(body[-2].value.value)["chips"][SOC.name]["winners"]
+    assert winner["toolchain"] == {"lab": toolchain.removeprefix("lab ")}
 
 
 @npu.needs_stand_ins

@@ -12,6 +12,7 @@ from tests.support import npu as faults
 from tests.support.npu import target
 from tests.support.winners import record
 from tilewright_client import disable, enable, stats
+from tilewright_client._npu.operands import lasting_ones
 from tilewright_client.enabling import enable_from_environment
 
 pytestmark = pytest.mark.filterwarnings("error:Tilewright")
@@ -250,6 +251,14 @@ def test_a_faulty_kernel_is_found_even_on_zeros_and_never_used(bundled, cores, r
         assert not linear(torch.zeros_like(X), W).any()
         assert torch.equal(linear(X, W), (X.double() @ W.double().t()).half())
     assert (len(caught), outcomes()["taken"], outcomes()[reason]) == (1, 0, 2)
+
+
+def test_constants_that_a_graph_makes_are_not_shared(npu):
+    device = X.device
+    npu.chip.capturing = True
+    assert lasting_ones(5000, device) is not lasting_ones(5000, device)
+    npu.chip.capturing = False
+    assert lasting_ones(5000, device) is lasting_ones(8192, device)
 
 
 def test_weights_of_zero_prove_nothing(bundled):

@@ -86,6 +86,8 @@ class Follower:
                 except SERVICE_FAULTS as fault:
                     with contextlib.suppress(Warning):  # Where warnings are errors, this thread must go on.
                         self.warn(tally, fault)
+                except RuntimeError:
+                    return  # Python is exiting, and starts no more threads.
 
     def warn(self, tally: Tally, fault: Exception) -> None:
         tally.warn_once("service", f"the service gave no answer, so calls keep to the winners known: {fault}")

@@ -20,6 +20,7 @@ from tilewright_client._npu.build import (
 from tilewright_client._npu.winners import Winner, Winners
 
 MANIFEST = "winners.json"
+_ENTRY_KEYS = ("sha256", "catlass", "machine")
 
 
 def source_file(bundle: Path, program: str) -> Path:
@@ -68,21 +69,23 @@ class Libraries:
             return False
         bundled = self._bundled()
         with ThreadPoolExecutor(PARALLEL_BUILDS) as pool:
-            outcomes = list(pool.map(lambda key: self._outcome(*key, missing[key], bundled), missing))
+            outcomes = list(pool.map(lambda key: self._outcome(key, missing[key], bundled), missing))
         self._found.update(zip(missing, outcomes))
         return any(isinstance(outcome, str) for outcome in outcomes)
 
-    def _bundled(self) -> dict[str, Any]:
+    def _bundled(self) -> dict[str, dict[str, str]]:
         """Read the bundle's list of libraries anew, since it may have been exported again."""
         try:
-            return dict(read_bundle(self._bundle).content["libraries"]) if self._bundle else {}
-        except (ValueError, KeyError, TypeError):
+            entries = read_bundle(self._bundle).content["libraries"] if self._bundle else {}
+            return {name: {key: str(entry[key]) for key in _ENTRY_KEYS} for name, entry in entries.items()}
+        except (ValueError, KeyError, TypeError, AttributeError):
             return {}
 
-    def _outcome(self, program: str, catlass: str, arch: int, bundled: dict[str, Any]) -> str | SetupError:
+    def _outcome(self, key: tuple[str, str], arch: int, bundled: dict[str, Any]) -> str | SetupError:
+        program, catlass = key
         try:
             return str(self._from_bundle(bundled.get(program), catlass))
-        except SetupError as bundle_fault:
+        except (SetupError, OSError) as bundle_fault:
             try:
                 return str(self._from_build(program, catlass, arch))
             except (SetupError, OSError) as build_fault:

@@ -79,7 +79,7 @@ def enable(
     _check_options(url, bundle, host_cost_us, l2, max_cores, refresh_s)
     folder = bundle if url else source
     path = None if folder is None else Path(folder).expanduser().absolute()
-    winners = path and read_bundle(path)
+    winners = read_bundle(path) if path else None
     if obstacle := _obstacle():
         warnings.warn(f"Tilewright: {obstacle}, so no call is changed", RuntimeWarning, stacklevel=2)
         return False

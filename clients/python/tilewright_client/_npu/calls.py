@@ -109,9 +109,9 @@ def _multiply(operands: Operands, out_dtype: torch.dtype) -> torch.Tensor:
         return rows.view(*a.shape[:-1], b.shape[1])
     if torch.is_grad_enabled() and any(each is not None and each.requires_grad for each in operands):
         return vendor_product(operands, out_dtype)
-    if _is_tracing() and min(a.dim(), b.dim()) > 1:
-        return _TRACED_PRODUCT(*operands, out_dtype)
-    return vendor_product(operands, out_dtype) if _is_tracing() else _product(*operands, out_dtype)
+    if min(a.dim(), b.dim()) < 2:
+        return vendor_product(operands, out_dtype)
+    return (_TRACED_PRODUCT if _is_tracing() else _product)(*operands, out_dtype)
 
 
 def _product(*arguments: torch.Tensor) -> torch.Tensor:

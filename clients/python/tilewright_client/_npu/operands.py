@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,6 +16,9 @@ TORCH_DTYPES = {
     "int8": torch.int8,
     "int32": torch.int32,
 }
+is_capturing: Callable[[], bool] = getattr(torch.npu, "is_current_stream_capturing", lambda: False)
+"""Says whether the current stream is recording a graph. An old torch_npu has no graphs."""
+_kept_ones: dict[tuple[int, torch.device], torch.Tensor] = {}
 
 
 class Operands(NamedTuple):
@@ -100,13 +102,9 @@ def _vendor_grouped_matmul(operands: Operands, out_dtype: torch.dtype, tuning_co
 
 def lasting_ones(count: int, device: torch.device) -> torch.Tensor:
     """Give at least `count` ones. They are never freed, because a captured graph may go on reading them."""
-    return _ones(1 << (count - 1).bit_length(), device)
-
-
-@functools.cache
-def _ones(count: int, device: torch.device) -> torch.Tensor:
-    return torch.ones(count, dtype=torch.float32, device=device)
-
-
-is_capturing: Callable[[], bool] = getattr(torch.npu, "is_current_stream_capturing", lambda: False)
-"""Says whether the current stream is recording a graph. An old torch_npu has no graphs."""
+    key = 1 << (count - 1).bit_length(), device
+    if key in _kept_ones:
+        return _kept_ones[key]
+    ones = torch.ones(key[0], dtype=torch.float32, device=device)
+    # What a graph makes holds nothing until the graph is replayed, so no other call may share it.
+    return ones if is_capturing() else _kept_ones.setdefault(key, ones)

@@ -8,6 +8,7 @@ import os
 import statistics
 import tempfile
 from collections.abc import Callable
+from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
 import torch
@@ -110,7 +111,10 @@ class Timer:
 
 
 def _profiled(work: Callable[[], None]) -> list[float]:
-    """Give the durations of the device's tasks during the work, in the order that they started."""
+    """Give the durations of the device's tasks during the work, in the order that they started.
+
+    Time that two tasks share, as a scheduler on the AI CPU does with its kernel, counts for the first alone.
+    """
     with tempfile.TemporaryDirectory(dir=".") as folder:
         try:
             from torch_npu import profiler
@@ -124,13 +128,18 @@ def _profiled(work: Callable[[], None]) -> list[float]:
             [table] = Path(folder).rglob("kernel_details.csv")
             with table.open(newline="", encoding="utf-8-sig") as file:
                 tasks = [
-                    (float(row["Start Time(us)"]), float(row["Duration(us)"])) for row in csv.DictReader(file)
+                    (Decimal(row["Start Time(us)"]), Decimal(row["Duration(us)"]))
+                    for row in csv.DictReader(file)
                 ]
-        except (ImportError, OSError, RuntimeError, ValueError, KeyError) as error:
+        except (ImportError, OSError, RuntimeError, ValueError, KeyError, InvalidOperation) as error:
             # A fault of the kernel itself is raised again here, and so is not put down to the profiler.
             torch.npu.synchronize()
             raise TimingError(f"the profiler failed ({type(error).__name__}: {error})") from None
-    return [duration for _, duration in sorted(tasks)]
+    durations, busy_until = [], Decimal(0)
+    for start, duration in sorted(tasks):
+        durations.append(float(max(start + duration - max(start, busy_until), Decimal(0))))
+        busy_until = max(busy_until, start + duration)
+    return durations
 
 
 def enough(samples: list[float], best_us: float | None) -> bool:
