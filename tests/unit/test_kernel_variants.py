@@ -114,6 +114,10 @@ def test_the_native_form_says_what_the_example_lacks():
     [
         ("w4a8_msd", A2, f"{PER_TOKEN},weight_dtype=int4", "only as NZ"),
         ("w4a8_msd", A2, f"{PER_TOKEN},weight_dtype=int4,format_b=nz,out_dtype=fp16", "bf16 output"),
+        ("quant_aswt", A5, f"{PER_TOKEN},trans_b=1", "as row-major"),
+        ("quant_aswt", A5, f"{PER_TOKEN},format_b=nz", "as row-major"),
+        ("quant_aswt", A5, f"{PER_TOKEN},bias=1", "int32 bias"),
+        ("quant_aswt", A5, f"{PER_TOKEN},groups=4,trans_b=1", "a tensor of its own"),
         ("mx_a8w4", A5, "dtype=fp8,weight_dtype=fp4,quant=mx,trans_b=1,groups=4,bias=1", "each group's"),
     ],
 )

@@ -104,9 +104,19 @@ class QuantAswt(_Aswt, ScaledInt8):
         return super().type_aliases(soc, tiling) | {"GroupedBlockScheduler": grouped}
 
     def adaptations(self, p: Problem, soc: Soc) -> list[str]:
+        is_grouped, is_b_row_major = p.groups > 1, p.format_b == "nd" and not p.trans_b
         changes = {
-            "give its kernel GroupedBlockScheduler": p.groups > 1,
-            limits.GROUP_BIAS: p.bias and p.groups > 1,
+            "example 57's kernel reads A and B as row-major, so build its layouts from their tags": (
+                not is_grouped and (p.trans_a or not is_b_row_major)
+            ),
+            "example 57 adds a float bias after the scales, so pass the int32 bias to its block": (
+                not is_grouped and p.bias
+            ),
+            "give its kernel GroupedBlockScheduler": is_grouped,
+            "example 47 reads all groups' B as one matrix, so give each group a tensor of its own": (
+                is_grouped and not is_b_row_major
+            ),
+            limits.GROUP_BIAS: is_grouped and p.bias,
             "remove the kernel's call of UpdateTailTile, which would cut an NZ B inside a fractal": (
                 not _may_cut(p)
             ),
