@@ -218,6 +218,39 @@ def test_a_vision_tower_counts_once_and_only_where_the_file_has_it(in_process):
     assert tower == blocks | {"16x64x48": 1, "16x64x64": 1}
 
 
+def test_patches_are_not_taken_for_tokens_whatever_their_count(in_process):
+    patches = in_process.TRACED_TOKENS**2
+    image = {"image_size": 4 * in_process.TRACED_TOKENS, "patch_size": 4}
+    workload = read_config(small("siglip_vision_model", **image), tokens=(8,))
+    assert shapes(workload)[f"{patches}x192x64"] == 2
+    assert "one image of 92×92" in " ".join(workload.notes)
+
+
+def test_a_classifier_that_looks_for_the_texts_end_is_read(in_process):
+    config = {"model_type": "bart", "architectures": ["BartForSequenceClassification"], "num_labels": 3}
+    config |= {"d_model": 64, "encoder_layers": 1, "decoder_layers": 1}
+    found = shapes(read_config(config, tokens=(8,)))
+    assert (found["8x4096x64"], found["1x3x64"]) == (2, 1)
+
+
+def test_linear_attentions_inputs_are_fused_and_a_wrapped_router_is_not_quantised(in_process):
+    def weight_types(config):
+        entries = read_config(config, tokens=(8,), fields={"quant": "w8a8"}).entries
+        return {name: (e.problem.n, e.problem.weight_dtype) for e in entries for name in e.layers}
+
+    found = weight_types(small("qwen3_5_text"))
+    assert found["linear_attn.in_proj_qkvz"] == (192, "int8")
+    assert found["linear_attn.in_proj_ba"] == (8, "bf16")
+    experts = {"enable_moe_block": True, "num_experts": 4, "top_k_experts": 2, "moe_intermediate_size": 40}
+    assert weight_types(small("gemma4_text", **experts))["router"] == (4, "bf16")
+
+
+@pytest.mark.parametrize("model_type", ["mixtral", "qwen2_moe", "qwen3_moe", "glm4_moe", "deepseek_v3"])
+def test_absent_expert_keys_take_transformers_defaults(in_process, model_type):
+    config = {"model_type": model_type, **SMALL, **ALL_KV, "first_k_dense_replace": 0}
+    assert calls_by_key(read_config(config)) == calls_by_key(read_config({"text_config": config}))
+
+
 def test_a_decoder_that_builds_and_does_not_run_is_read_off_its_modules(in_process):
     sound = small("qwen3_next")
     broken = read_config(sound | {"partial_rotary_factor": 4.0})

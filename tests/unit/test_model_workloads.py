@@ -139,6 +139,9 @@ def test_an_unfamiliar_multimodal_checkpoint_is_read_with_its_caveats():
         ({"num_local_experts": 6, "num_experts_per_tok": 2}, {"ep": 3, "tp": 2}, "a multiple of the other"),
         ({"index_n_heads": 64}, {}, "keys change its layers: index_n_heads"),
         ({"model_type": "new", "mamba_d_state": 16}, {}, r"mamba_d_state; install .*tilewright\[models\]"),
+        ({"model_type": "new", "use_gated_mlp": False}, {}, "keys change its layers: use_gated_mlp"),
+        ({"model_type": "granitemoe"}, {}, "leaves num_experts to its type's default"),
+        ({"model_type": "jetmoe", "num_local_experts": 8}, {}, "other layers than the usual"),
         ({"model_type": "bitnet"}, {}, "other layers than the usual"),
         ({"hidden_size": None}, {}, "config.json: hidden_size: is missing"),
         ({"vocab_size": [1]}, {}, "config.json: vocab_size"),
@@ -203,6 +206,33 @@ def test_keys_that_leave_the_layers_alone_do_not_stop_an_unfamiliar_type():
     harmless = {"rope_scaling": {"factor": 2}, "dim_model_base": 256, "layer_types": ["full_attention"] * 32}
     workload = read_config(LLAMA3_8B | harmless | {"model_type": "minicpm"})
     assert calls_by_key(workload) == calls_by_key(read_config(LLAMA3_8B))
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"model_type": "starcoder2", "mlp_type": "default", "use_bias": False},
+        {"model_type": "cohere2", "layer_switch": 4, "use_gated_activation": True},
+        {"model_type": "hunyuan_v1_dense", "attention_head_dim": 128, "dense_list": [4096, 0]},
+        {"model_type": "phi3_v", "embd_layer": {"embedding_cls": "image"}},
+    ],
+)
+def test_a_key_that_its_own_type_does_not_use_stops_only_other_types(own):
+    assert calls_by_key(read_config(LLAMA3_8B | own)) == calls_by_key(read_config(LLAMA3_8B))
+    with pytest.raises(InputError, match="keys change its layers"):
+        read_config(LLAMA3_8B | own | {"model_type": "new"})
+
+
+def test_minimax_m2_is_read_despite_its_leftover_keys_and_a_named_router_type_holds():
+    config = LLAMA3_8B | {"model_type": "minimax_m2", "num_local_experts": 256, "num_experts_per_tok": 8}
+    config |= {"mlp_intermediate_size": 8192, "shared_moe_mode": "sigmoid"}
+    assert layers(config)["router"].problem.key == "16x256x4096,dtype=bf16,trans_b=1"
+    assert layers(config | {"moe_router_dtype": "float32"})["router"].problem.dtype == "fp32"
+
+
+def test_stablelms_key_puts_a_bias_on_qkv_alone():
+    found = layers(LLAMA3_8B | {"model_type": "stablelm", "use_qkv_bias": True})
+    assert [name for name, entry in found.items() if entry.problem.bias] == ["qkv_proj"]
 
 
 def test_without_the_extra_a_shared_case_is_read_rightly_or_refused(shared):

@@ -200,3 +200,7 @@ def test_with_no_kernel_named_a_refused_problem_goes_to_another_family():
     assert "1 problem that no catlass kernel takes went to the ascendc family" in found.notes[0]
     named = plan(workload, soc, "catlass")
     assert (len(named.jobs), len(named.skipped), named.notes) == (1, 1, ())
+
+
+def test_a_column_without_a_name_is_noted_by_its_number():
+    assert read_text("m,,n,k\n1,bf16,2,3\n").notes == ("file.csv: ignored the column 2 (no name)",)

@@ -103,6 +103,13 @@ def test_without_a_profile_the_share_is_weighed_by_the_roofline():
             "2,16",
             "8x16x32,dtype=int8,groups=4,out_dtype=fp16,quant=per_token",
         ),
+        (
+            "GroupedMatmul",
+            "8,64;2,16,64;;;;2,16,1,2;;2;8,1,2",
+            "DT_FLOAT8_E4M3FN;DT_FLOAT4_E2M1;;;;DT_FLOAT8_E8M0;;INT64;DT_FLOAT8_E8M0",
+            "8,16",
+            "8x16x64,dtype=fp8,groups=2,out_dtype=fp16,quant=mx,trans_b=1,weight_dtype=fp4",
+        ),
         ("GemmV2", "8,32;32,16;1;1;8,16", "", "8,16", "8x16x32"),
         ("AllGatherMatmul", "8,32;16,32;", "", "64,16", "64x16x32,trans_b=1"),
         ("MatmulAllReduce", "2,4,32;32,16;16", "FLOAT16;" * 3, "2,4,16", "8x16x32,bias=1"),

@@ -104,8 +104,13 @@ class Sheet:
         """Name the rows that were left out when the sheet was read, and the columns that are not `used`."""
         notes = []
         if used is not None:
-            keys = {"", *map(column_key, used)}
-            if ignored := [shown(title) for title in self.header if column_key(title) not in keys]:
+            keys = set(map(column_key, used)) - {""}
+            ignored = [
+                shown(title) if title else f"{number} (no name)"
+                for number, title in enumerate(self.header, 1)
+                if column_key(title) not in keys
+            ]
+            if ignored:
                 notes.append(f"{self.name}: ignored the {_listed('column', ignored)}")
         if self.header_line > 1:
             notes.append(f"{self.name}: left out what stands above the header in line {self.header_line}")

@@ -97,9 +97,8 @@ def load_config(path: Path, name: str) -> ModelConfig:
     merged = inner = values
     while inner := text_section(inner):
         section = inner
-        merged = {
-            key: value for key, value in merged.items() if key != "head_dim"
-        }  # That is another tower's.
+        # An outer head_dim is another tower's.
+        merged = {key: value for key, value in merged.items() if key != "head_dim"}
         merged = merged | {
             key: value for key, value in section.items() if value is not None or key not in merged
         }

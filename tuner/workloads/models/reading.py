@@ -17,7 +17,13 @@ from tuner.workloads.models.serving import Serving, parse_scheme
 from tuner.workloads.models.traced import process
 from tuner.workloads.models.traced.calls import TraceError
 from tuner.workloads.models.traced.layers import TOWER_PREFIX, traced_layers
-from tuner.workloads.models.usual import FAMILIAR_TYPES, has_usual_head, why_unusual, with_defaults
+from tuner.workloads.models.usual import (
+    FAMILIAR_TYPES,
+    has_fp32_router,
+    has_usual_head,
+    why_unusual,
+    with_defaults,
+)
 from tuner.workloads.workload import WorkloadOptions
 
 MAX_TOKEN_COUNTS = 4096
@@ -96,7 +102,8 @@ def _served_routers(layers: list[Layer], config: ModelConfig) -> list[Layer]:
     """Correct GLM's router, which transformers casts to fp32 and profiles show in the model's type."""
     if not config.model_type.startswith("glm"):
         return layers
-    return [replace(layer, is_fp32=False) if layer.name == "router" else layer for layer in layers]
+    is_fp32 = has_fp32_router(config)
+    return [replace(layer, is_fp32=is_fp32) if layer.name == "router" else layer for layer in layers]
 
 
 def _on_one_rank(layers: list[Layer], options: WorkloadOptions) -> list[Layer]:

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from search_spaces import InputError
 from tuner.workloads.models.config import ModelConfig
 from tuner.workloads.models.layer import Kind, Layer, Split
-from tuner.workloads.models.usual import FAMILIAR_TYPES, has_fp32_router, has_usual_head
+from tuner.workloads.models.usual import EXPERT_COUNT_KEYS, FAMILIAR_TYPES, has_fp32_router, has_usual_head
 
 # These have a bias on q, k and v, and none on the output projection.
 _NO_OUTPUT_BIAS = ("qwen2", "glm", "chatglm", "seed_oss")
+_QKV_BIAS_KEYS = ("attention_bias", "qkv_bias", "add_qkv_bias", "use_qkv_bias", "use_bias", "bias")
 
 
 def usual_layers(config: ModelConfig) -> Iterator[Layer]:
     """Give the whole model's layers, fused as vllm-ascend fuses them."""
-    experts = config.size("n_routed_experts", "num_local_experts", "num_experts", default=0)
+    experts = config.size(*EXPERT_COUNT_KEYS, default=0)
     sparse = _sparse_layers(config) if experts else 0
     yield from _latent_attention(config) if config.get("kv_lora_rank") else _attention(config)
     if sparse < config.layers:
@@ -31,8 +32,7 @@ def _attention(config: ModelConfig) -> Iterator[Layer]:
     kv_heads = config.size("num_key_value_heads", "multi_query_group_num", default=heads)
     head = config.size("head_dim", "kv_channels", default=hidden // heads)
     is_qwen2 = config.model_type.startswith("qwen2")
-    names = ("qkv_bias",) if is_qwen2 else ("attention_bias", "qkv_bias", "add_qkv_bias", "use_bias", "bias")
-    bias = config.flag(*names, default=is_qwen2)
+    bias = config.flag("qkv_bias", default=True) if is_qwen2 else any(map(config.flag, _QKV_BIAS_KEYS))
     is_on_output = config.flag("attention_bias", "use_bias", "bias")
     out_bias = is_on_output and not config.model_type.startswith(_NO_OUTPUT_BIAS)
     kv_columns = 2 * kv_heads * head

@@ -103,6 +103,8 @@ def _grouped(a: Tensor, b: Tensor, extras: list[Tensor], c: Tensor) -> Reading:
         raise NotTunable("only groups that split the M or the K of one input tensor can be tuned")
     if a.dtype in _FLOATS and b.dtype not in _FLOATS:
         scale, per_token = weight_scale if weight_scale.dims else b, _ABSENT
+    elif not scale.dims:
+        scale = weight_scale  # fp4 weights under fp8 have theirs in that slot.
     # With int4 weights under int8, the bias slot holds the correction for splitting A into two int4 halves.
     has_bias = bool(bias.dims) and (a.dtype, b.dtype) != ("INT8", "INT4")
     return read_product(a, b, c, bias=has_bias, groups=b.batch, quant=_quant(scale, bool(per_token.dims), c))

@@ -17,6 +17,9 @@ def step_inputs(model: Any, tokens: int) -> dict[str, Any]:
     """Give the arguments of the model's `forward`. Of a multimodal model, they run the language model."""
     config, takes = model.config, _parameters(model.forward)
     ids = torch.ones((1, tokens), dtype=torch.long)
+    if config.is_encoder_decoder and isinstance(end := getattr(config, "eos_token_id", None), int):
+        # BART's and T5's classifiers take the row of the one token that ends the text.
+        ids[0, :-1], ids[0, -1] = end + 1, end
     inputs: dict[str, Any] = {"use_cache": False} if hasattr(config.get_text_config(), "use_cache") else {}
     if "decoder_input_ids" in takes and config.is_encoder_decoder:
         inputs["decoder_input_ids"] = ids

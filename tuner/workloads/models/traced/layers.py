@@ -16,6 +16,8 @@ _FUSED = {
     "qkv_proj": f"{_QUERY}|{_KEY}|{_VALUE}",
     "gate_up_proj": "gate_proj|up_proj|w1|w3|v1|wi_0|wi_1",
     "fused_qkv_a_proj": "q_a_proj|kv_a_proj_with_mqa",
+    "in_proj_qkvz": "in_proj_qkv|in_proj_z",
+    "in_proj_ba": "in_proj_b|in_proj_a",
 }
 _SPLIT_N = (
     f"{_QKV}|{_FUSED['qkv_proj']}|{_FUSED['gate_up_proj']}|gate_up_proj|kv_b_proj|[qfg]_b_proj|[abfg]_proj"
@@ -28,7 +30,7 @@ _SPLIT_K = (
 )
 _WHOLE = re.compile(r"(indexer|compressor|router\w*|gate|relative_position_bias|rel_logits_proj)\.")
 _KNOWN_WHOLE = re.compile(r"q_a_proj|kv_a_proj|kv_proj|router|gate|indexer|compressor|hc")
-_ROUTER = "gate|router|classifier|wg"
+_ROUTER = re.compile(r"\.(gate|router|classifier|wg|router\.(proj|layer))$")
 _UNKNOWN_SPLIT = "how --tp divides it is not known, so it was taken as whole on every rank"
 # Gates of a few columns, and the weight that decode splits, stay in the model's type.
 _UNQUANTISED = "shared_expert_gate|in_proj_(a|b|ba)|[ab]_proj|weights_proj|kv_b_proj"
@@ -50,7 +52,7 @@ def traced_layers(calls: list[WeightCall], tp: int) -> list[Layer]:
 def _layer(group: list[WeightCall], output_widths: dict[str, int], has_experts: bool, tp: int) -> Layer:
     call, leaf = group[0], _leaf(group[0])
     name = _short_name(call, _fused_name(call) if len(group) > 1 else None)
-    is_router = has_experts and not call.experts and _is_in_block(call) and bool(re.fullmatch(_ROUTER, leaf))
+    is_router = has_experts and not call.experts and _is_in_block(call) and bool(_ROUTER.search(_path(call)))
     layer = Layer(
         "router" if is_router else name,
         sum(member.n for member in group),

@@ -18,6 +18,7 @@ from tuner.workloads.models.traced.walking import walked_calls
 TRACED_TOKENS = 23
 """A prime, so that a count of patches or frames does not look like rows for each token."""
 _MORE_TOKENS = 523
+_TEXT_INPUTS = {"input_ids", "decoder_input_ids", "use_cache"}
 # These would choose code, kernels or files from elsewhere, or do not change a layer's shape.
 _DROPPED_KEYS = re.compile(
     "auto_map|custom_pipelines|trust_remote_code|quantization_config|_?name_or_path|(torch_)?dtype"
@@ -35,7 +36,8 @@ def trace(values: Mapping[str, Any]) -> Trace:
         with suppress(TraceError):
             if "model_type" in (section := text_section(values)):
                 found = trace(section)
-                found.notes.append(f"only the language model was read, as the whole model failed ({reason})")
+                part = "the part that gives text" if section.get("vision_config") else "the language model"
+                found.notes.append(f"only {part} was read, as the whole model failed ({reason})")
                 return found
         raise TraceError(reason) from error
 
@@ -72,6 +74,9 @@ def _trace(values: Mapping[str, Any]) -> Trace:
     if any(call.is_in_tower for call in calls):
         height, width = image_size(model.config.vision_config)
         notes.append(f"the vision tower was counted once, for one image of {height}×{width}")
+    elif "pixel_values" in inputs:
+        height, width = inputs["pixel_values"].shape[-2:]
+        notes.append(f"its rows are those of one image of {height}×{width}")
     if not calls:
         raise TraceError("a step of it multiplies by no weight; convolutions are no matmuls to tile")
     notes += _unused_notes(model, calls)
@@ -84,9 +89,8 @@ def _trace(values: Mapping[str, Any]) -> Trace:
 def _step_calls(model: Any, inputs: dict[str, Any], notes: list[str]) -> list[WeightCall]:
     try:
         step = _record(model, lambda: model(**inputs))
-    except (
-        Exception
-    ) as error:  # Often a value that has no bearing on the layers, such as the rotary sections.
+    except Exception as error:
+        # The cause is often a value that has no bearing on the layers, such as the rotary sections.
         with suppress(TraceError, AttributeError):
             calls = walked_calls(model)
             notes.append(f"a step did not run ({_reason(error)}), so each layer was taken as called once")
@@ -94,9 +98,7 @@ def _step_calls(model: Any, inputs: dict[str, Any], notes: list[str]) -> list[We
         raise
     if step.has_convolutions:
         notes.append("its convolutions were left out: they are no matmuls to tile")
-    return _per_token(
-        model, step.calls, takes_only_text="input_ids" in inputs and "pixel_values" not in inputs
-    )
+    return _per_token(model, step.calls, takes_only_text=inputs.keys() <= _TEXT_INPUTS)
 
 
 def _record(model: Any, run: Callable[[], object]) -> Recorder:
@@ -107,20 +109,27 @@ def _record(model: Any, run: Callable[[], object]) -> Recorder:
 
 def _per_token(model: Any, calls: list[WeightCall], *, takes_only_text: bool) -> list[WeightCall]:
     """Tell the rows that grow with the tokens from those that do not, by a longer step where need be."""
+    # An image can have any count of patches, a multiple of the tokens too.
+    fixed = set() if takes_only_text else _rows_at(model, TRACED_TOKENS + 1)
     # A layer with a row for each pair of tokens is a part of attention.
-    calls = [call for call in calls if call.rows % TRACED_TOKENS**2]
-    irregular = {call.name: call.rows for call in calls if call.rows % TRACED_TOKENS and call.rows > 1}
+    calls = [call for call in calls if (call.name, call.rows) in fixed or call.rows % TRACED_TOKENS**2]
+    irregular = {(call.name, call.rows) for call in calls if call.rows % TRACED_TOKENS and call.rows > 1}
     if irregular and takes_only_text:
         tokens = min(_MORE_TOKENS, getattr(model.config, "max_position_embeddings", _MORE_TOKENS) - 3)
-        longer = _record(model, lambda: model(**step_inputs(model, tokens))).calls
-        last_rows = {call.name: call.rows for call in longer}
-        if changed := [name for name, rows in irregular.items() if last_rows.get(name) != rows]:
-            raise TraceError(f"the rows of {changed[0]} are neither fixed nor in proportion to the tokens")
+        if changed := irregular - _rows_at(model, tokens):
+            raise TraceError(
+                f"the rows of {min(changed)[0]} are neither fixed nor in proportion to the tokens"
+            )
     for call in calls:
-        call.is_fixed = call.rows % TRACED_TOKENS != 0
+        call.is_fixed = (call.name, call.rows) in fixed or call.rows % TRACED_TOKENS != 0
         if not call.is_fixed:
             call.rows //= TRACED_TOKENS
     return calls
+
+
+def _rows_at(model: Any, tokens: int) -> set[tuple[str, int]]:
+    step = _record(model, lambda: model(**step_inputs(model, tokens)))
+    return {(call.name, call.rows) for call in step.calls}
 
 
 def _tower_calls(model: Any, notes: list[str]) -> list[WeightCall]:
