@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from db import answers as answer_rows
 from db import measurements as measurement_rows
 from db.answers import Answer, answers, known_kernel
+from db.campaigns import campaigns
 from db.measurements import COUNTS, Measurement, Status, measurements
 from db.usage import Usage, usage
 from search_spaces import KERNELS, Problem, Soc
@@ -65,6 +66,10 @@ def of_problem(connection: sa.Connection, soc: Soc, problem: Problem, l2: str) -
     asked = answers.c.soc == soc.key, answers.c.problem == problem.key, answers.c.l2 == l2
     query = _USED_ANSWERS.where(*asked, known_kernel())
     return sorted(map(_used, connection.execute(query)), key=lambda used: used.answer.rank)
+
+
+def count_campaigns(connection: sa.Connection) -> int:
+    return connection.execute(sa.select(sa.func.count()).select_from(campaigns)).scalar_one()
 
 
 def kernels_tried(connection: sa.Connection, soc: Soc, problem: Problem) -> list[str]:

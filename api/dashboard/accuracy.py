@@ -3,12 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
+from statistics import geometric_mean, median
 
 import numpy as np
 
 from db import Measurement
 from search_spaces import Table, Target
 from search_spaces.table import Floats
+from tuner.answers.evidence import key_of
 from tuner.cost_model.calibrated import Models
 
 MOST_PROBLEMS = 400
@@ -36,6 +39,19 @@ class Comparison:
     def worst_miss(self) -> float:
         return float(abs(np.log1p(self.errors[self.worst])))
 
+    @property
+    def efficiency(self) -> float:
+        """Give the best measured time over that of the model's pick.
+
+        A tiling counts by its median, and all that the model rates equal share the pick.
+        """
+        keys, times_us = list(map(key_of, self.tilings)), defaultdict(list)
+        for key, time_us in zip(keys, self.measured_us.tolist(), strict=True):
+            times_us[key].append(time_us)
+        tied = np.isclose(self.predicted_us, self.predicted_us.min(), rtol=1e-9, atol=0)
+        picked_us = geometric_mean([median(times_us[key]) for key in set(compress(keys, tied))])
+        return min(map(median, times_us.values())) / picked_us
+
 
 @dataclass(frozen=True)
 class Score:
@@ -50,7 +66,7 @@ class Score:
 
 
 def compare(timings: Sequence[Measurement], models: Models) -> list[Comparison]:
-    """For the first `MOST_PROBLEMS` targets. An unknown L2 policy is taken as cold."""
+    """Predict the timings of the first `MOST_PROBLEMS` targets. An unknown L2 policy is taken as cold."""
     by_target: defaultdict[tuple[Target, int], list[Measurement]] = defaultdict(list)
     for timing in timings:
         target = Target(timing.soc, timing.kernel, timing.problem, timing.l2 or "cold")
@@ -69,11 +85,7 @@ def compare(timings: Sequence[Measurement], models: Models) -> list[Comparison]:
 
 def score(comparisons: Sequence[Comparison]) -> Score:
     errors = np.concatenate([each.errors for each in comparisons])
-    median, p90 = np.percentile(np.abs(errors), [50, 90])
-    picks = [
-        each.measured_us.min() / each.measured_us[each.predicted_us.argmin()]
-        for each in comparisons
-        if len(each.tilings.distinct()) >= FEWEST_FOR_A_PICK
-    ]
-    efficiency = float(np.exp(np.log(picks).mean())) if picks else None
-    return Score(len(comparisons), len(errors), median, p90, float(np.median(errors)), efficiency)
+    middle, p90 = np.percentile(np.abs(errors), [50, 90])
+    picks = [each.efficiency for each in comparisons if len(each.tilings.distinct()) >= FEWEST_FOR_A_PICK]
+    efficiency = geometric_mean(picks) if picks else None
+    return Score(len(comparisons), len(errors), middle, p90, float(np.median(errors)), efficiency)

@@ -14,7 +14,6 @@ class Anatomy:
     schedule: Schedule
     why: Explanation
     map: TileMap
-    native: str
 
 
 def anatomy(model: CostModel, target: Target, tiling: Tiling | None) -> Anatomy | None:
@@ -22,5 +21,11 @@ def anatomy(model: CostModel, target: Target, tiling: Tiling | None) -> Anatomy 
     if tiling is None or not target.has_model or target.violations(tiling):
         return None
     schedule = target.schedule(Table(tiling))
-    native = target.kernel.native(target.problem, target.soc, tiling)["text"]
-    return Anatomy(tiling, schedule, explain(model, target, tiling), tile_map(schedule), native)
+    return Anatomy(tiling, schedule, explain(model, target, tiling), tile_map(schedule))
+
+
+def native_text(target: Target, tiling: Tiling | None) -> str:
+    """Give what the user pastes, or nothing for the vendor's closed tiling and one that breaks a rule."""
+    if tiling is None or target.violations(tiling):
+        return ""
+    return str(target.kernel.native(target.problem, target.soc, tiling)["text"])

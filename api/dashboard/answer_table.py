@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from api.dashboard.limits import limits_us
 from db import Database, browsing, changes
 from db.answers import TIERS
 from db.usage import Usage
-from search_spaces import KERNELS, InputError, Problem, Target
+from search_spaces import KERNELS, InputError, Problem, Target, kernels_named
+from search_spaces.registry import DEFAULT_FAMILY
 from search_spaces.soc import soc_from_key
 from search_spaces.table import Bools, Ints
 from tuner.answers.prediction import NONE_FAILED
@@ -21,7 +23,7 @@ from tuner.answers.stored import may_serve
 
 _ROW = np.dtype(
     [
-        *((name, np.int64) for name in ("id", "contest")),
+        *((name, np.int64) for name in ("id", "problem")),
         *((name, np.int32) for name in ("soc", "l2", "dtype", "variant", "m", "n", "k")),
         *((name, np.int16) for name in ("kernel", "tier")),
         *((name, np.float64) for name in ("time_us", "stock_us", "calls", "peak_us", "memory_us")),
@@ -34,31 +36,52 @@ _soc = cache(soc_from_key)
 class AnswerTable:
     """One state of the database. Never changed in place, so requests share it.
 
-    `soc`, `l2`, `dtype` and `variant` (a problem's key after its shape) index `words`. A `contest` is the
-    answers for one problem, SoC and L2 policy: `leads` marks its best, and `leads_family` each family's.
+    `soc`, `l2`, `dtype` and `variant` (a problem's key after its shape) index `words`. `problem` is a hash of
+    the SoC and the problem. Of its answers under one L2 policy, `leads` marks the best, and `leads_family`
+    each family's. `any_l2` marks one timing that answers under both policies, as one of unknown policy does.
     """
 
     columns: Mapping[str, NDArray[Any]]
     words: Sequence[str]
     kernels: Sequence[str]
     """In order of name. Column `kernel` indexes them."""
+    families: Ints
+    """A number for each kernel's family."""
 
     def __len__(self) -> int:
         return len(self.columns["id"])
 
     @cached_property
     def socs(self) -> list[str]:
-        """Those with the most answers first."""
+        """Give their keys, those with the most answers first."""
         codes, counts = np.unique(self.columns["soc"], return_counts=True)
         return [self.words[code] for code in codes[np.argsort(-counts, kind="stable")]]
 
     def of_workload(self, used: Mapping[tuple[str, str], Usage]) -> "AnswerTable":
         """Keep the problems of one workload, with its own calls. `used` is by SoC and problem."""
-        calls = {_contest(*key, l2): use.calls for key, use in used.items() for l2 in ("cold", "warm")}
-        kept = np.isin(self.columns["contest"], list(calls))
-        columns = {name: column[kept] for name, column in self.columns.items()}
-        columns["calls"] = np.array([calls[contest] for contest in columns["contest"].tolist()], np.float64)
+        calls = {hash(key): use.calls for key, use in used.items()}
+        columns = self._rows(np.isin(self.columns["problem"], list(calls)))
+        columns["calls"] = np.array([calls[problem] for problem in columns["problem"].tolist()], np.float64)
         return replace(self, columns=columns)
+
+    def of_campaign(self, soc_key: str, problem_keys: Iterable[str], kernel: str, l2: str) -> "AnswerTable":
+        """Keep a campaign's problems and kernels. With no `kernel`, other families get what CATLASS lacks."""
+        problem = self.columns["problem"]
+        held = np.isin(problem, [hash((soc_key, key)) for key in problem_keys]) & self.equal("l2", l2)
+        kept = held & self.has_kernel(kernel or DEFAULT_FAMILY)
+        if not kernel:
+            kept |= held & ~np.isin(problem, problem[kept])
+        columns = self._rows(kept)
+        _mark(columns, np.arange(np.count_nonzero(kept)), self.families)
+        return replace(self, columns=columns)
+
+    def _rows(self, kept: Bools) -> dict[str, NDArray[Any]]:
+        return {name: column[kept] for name, column in self.columns.items()}
+
+    def has_kernel(self, name: str) -> Bools:
+        """Mark the answers of that kernel or family."""
+        members = {kernel.name for kernel in kernels_named(name)}
+        return np.array([kernel in members for kernel in self.kernels]).take(self.columns["kernel"])
 
     def equal(self, column: str, word: str) -> Bools:
         equal: Bools = self.columns[column] == (self.words.index(word) if word in self.words else -1)
@@ -88,7 +111,8 @@ class LiveAnswerTable:
         self._position = changes.START
         self._codes: dict[str, int] = {}
         self._kernels = dict(sorted(KERNELS.items()))
-        self._table = AnswerTable(_columns(np.empty(0, _ROW)), (), list(self._kernels))
+        families = np.unique([each.family for each in self._kernels.values()], return_inverse=True)[1]
+        self._table = AnswerTable(_columns(np.empty(0, _ROW)), (), list(self._kernels), families)
 
     def current(self) -> AnswerTable:
         with self._lock, self._db.read() as connection:
@@ -98,9 +122,8 @@ class LiveAnswerTable:
                 self._start_over()
             changed = browsing.changed_since(connection, self._position.revision)
             if batches := [np.array(list(self._servable(rows)), _ROW) for rows in changed]:
-                families = np.unique([each.family for each in self._kernels.values()], return_inverse=True)[1]
-                columns = _merged(self._table.columns, _columns(np.concatenate(batches)), families)
-                self._table = AnswerTable(columns, list(self._codes), self._table.kernels)
+                columns = _merged(self._table, _columns(np.concatenate(batches)))
+                self._table = replace(self._table, columns=columns, words=list(self._codes))
             self._position = position
             return self._table
 
@@ -116,48 +139,53 @@ class LiveAnswerTable:
             row
         )
         variant, kernel = key.removeprefix(f"{m}x{n}x{k}"), self._kernels.get(name)
-        soc, problem = _soc(soc_key), Problem(m, n, k, active_groups=active_groups, **_fields(variant))
+        soc, problem = _soc(soc_key), _shapeless(variant, active_groups).with_shape(m, n, k)
         if kernel is None or not may_serve(Target(soc, kernel, problem, l2), tiling, NONE_FAILED):
             return None
-        contest, words = _contest(soc_key, key, l2), (soc_key, l2, problem.dtype, variant)
+        words = soc_key, l2, problem.dtype, variant
         return (
-            hash((contest, name)),
-            contest,
+            hash((soc_key, key, l2, name)),
+            hash((soc_key, key)),
             *[self._codes.setdefault(word, len(self._codes)) for word in words],
             *(m, n, k),
             self._table.kernels.index(name),
             TIERS.index("stale" if stale else source),
-            *(time_us, stock_us or 0.0, calls, soc.peak_us(problem), soc.memory_us(problem)),
+            *(time_us, stock_us or 0.0, calls, *limits_us(soc, problem)),
         )
 
 
-def _contest(soc_key: str, problem_key: str, l2: str) -> int:
-    return hash((soc_key, problem_key, l2))
-
-
 @lru_cache(maxsize=1024)
-def _fields(variant: str) -> dict[str, Any]:
-    """Parsing a key takes most of a row's time, and few keys differ after their shape."""
-    fields = Problem.from_key(f"1x1x1{variant}").to_fields()
-    return {name: value for name, value in fields.items() if name not in ("m", "n", "k")}
+def _shapeless(variant: str, active_groups: int) -> Problem:
+    """Parse what follows a shape. That takes most of a row's time, and few keys differ there."""
+    return replace(Problem.from_key(f"1x1x1{variant}"), active_groups=active_groups)
 
 
 def _columns(rows: NDArray[Any]) -> dict[str, NDArray[Any]]:
-    flags = {name: np.zeros(len(rows), np.bool_) for name in ("leads", "leads_family")}
+    flags = {name: np.zeros(len(rows), np.bool_) for name in ("leads", "leads_family", "any_l2")}
     return {name: rows[name] for name in _ROW.names or ()} | flags
 
 
-def _merged(
-    old: Mapping[str, NDArray[Any]], changed: Mapping[str, NDArray[Any]], families: Ints
-) -> dict[str, NDArray[Any]]:
-    kept = ~np.isin(old["id"], changed["id"])
-    c = {name: np.concatenate([old[name][kept], changed[name]]) for name in old}
-    rows = np.flatnonzero(np.isin(c["contest"], changed["contest"]))
-    # The order of `Answer.rank`.
-    rows = rows[np.lexsort([c[name][rows] for name in ("kernel", "time_us", "tier")])]
-    contest = np.unique(c["contest"][rows], return_inverse=True)[1]
+def _merged(table: AnswerTable, changed: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    kept = ~np.isin(table.columns["id"], changed["id"])
+    c = {name: np.concatenate([column[kept], changed[name]]) for name, column in table.columns.items()}
+    _mark(c, np.flatnonzero(np.isin(c["problem"], changed["problem"])), table.families)
+    return c
+
+
+def _mark(c: Mapping[str, NDArray[Any]], rows: Ints, families: Ints) -> None:
+    """Set the flags of those rows, which hold all answers of their problems."""
+    if not len(rows):
+        return
+    # By problem, and then in the order of `Answer.rank`.
+    rows = rows[np.lexsort([c[name][rows] for name in ("kernel", "time_us", "tier", "problem")])]
+    problem, l2 = (np.unique(c[name][rows], return_inverse=True)[1] for name in ("problem", "l2"))
+    contest = problem * 2 + l2
     groups = {"leads": contest, "leads_family": contest * len(families) + families[c["kernel"][rows]]}
     for flag, group in groups.items():
         c[flag][rows] = False
         c[flag][rows[np.unique(group, return_index=True)[1]]] = True
-    return c
+    repeats = np.all(
+        [np.diff(c[name][rows]) == 0 for name in ("problem", "kernel", "time_us", "tier")], axis=0
+    )
+    repeats &= c["tier"][rows[1:]] <= TIERS.index("stale")
+    c["any_l2"][rows] = np.append(repeats, False) | np.append(False, repeats)

@@ -12,7 +12,7 @@ def duration(time_us: float) -> str:
 
 
 def span(seconds: float) -> str:
-    """A stretch of wall time, as coarsely as a person would say it."""
+    """Word a stretch of wall time as coarsely as a person would say it."""
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:,.0f} {unit}"
@@ -39,5 +39,5 @@ def tick(value: float) -> str:
 
 
 def core_colour(core: int | None, cores: int) -> str:
-    """One sweep of hue is one wave of tasks. Neighbouring cores also differ in lightness."""
+    """Give a core its colour. One sweep of hue is one wave of tasks. Neighbours also differ in lightness."""
     return "#a9b0ba" if core is None else f"hsl({175 + 235 * core / cores:.0f} 44% {68 + core % 2 * 7}%)"

@@ -1,5 +1,6 @@
 """What every page shares: its templates, its headers, and errors shown as pages."""
 
+import os
 import re
 import shlex
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
@@ -67,6 +68,7 @@ _templates.filters |= {
     "duration": formats.duration,
     "span": formats.span,
     "ago": formats.ago,
+    "base_name": os.path.basename,
     "percent": formats.percent,
     "counted": formats.count,
     "tick": formats.tick,
@@ -100,6 +102,11 @@ def error_page(request: Request, status: int, message: str) -> HTMLResponse:
         )
     page.headers.update(_ERROR_HEADERS.get(status, {}))
     return page
+
+
+def attachment(file_name: str) -> dict[str, str]:
+    """Give the headers that make a browser save a reply."""
+    return {"Content-Disposition": f'attachment; filename="{file_name}"'}
 
 
 def _db_option(db: Database) -> str:

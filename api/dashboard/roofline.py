@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from api.dashboard.limits import limits_us
 from api.dashboard.plots import Axis, Plane
 from api.dashboard.view import Selection
 from db.browsing import UsedAnswer
@@ -20,23 +21,30 @@ class Roofline:
     """The rows of this page, each with its intensity."""
 
 
-def roofline(selection: Selection, page: Sequence[UsedAnswer]) -> Roofline:
-    peak_us = selection["peak_us"]
-    intensity, share = peak_us / selection["memory_us"], peak_us / selection["time_us"]
+def roofline(selection: Selection, page: Sequence[UsedAnswer]) -> Roofline | None:
+    """Lay out the rows whose chip has known rates, if there are any."""
+    columns = [selection["peak_us"], selection["memory_us"], selection["time_us"], selection.measured]
+    if not (known := columns[0] > 0).all():
+        columns = [column.compress(known) for column in columns]
+    peak_us, memory_us, time_us, measured = columns
+    if not len(peak_us):
+        return None
+    intensity, share = peak_us / memory_us, peak_us / time_us
     x = Axis.log(min(intensity.min(), 0.3), max(intensity.max(), 3))
     y = Axis.log(min(share.min(), x.low), max(share.max(), 1.2))
     plane = Plane(x, y.upward())
-    kinds = {"predicted": ~selection.measured, "measured": selection.measured}
+    kinds = {"predicted": ~measured, "measured": measured}
     return Roofline(
         plane,
         roof=plane.line([x.low, 1, x.high], [x.low, 1, 1]),
         clouds={
             kind: plane.cloud(intensity.compress(rows), share.compress(rows)) for kind, rows in kinds.items()
         },
-        marks=[(_intensity(used), used) for used in reversed(page)],
+        marks=[(at, used) for used in reversed(page) if (at := _intensity(used))],
     )
 
 
 def _intensity(used: UsedAnswer) -> float:
     target = used.answer.target
-    return target.soc.peak_us(target.problem) / target.soc.memory_us(target.problem)
+    peak_us, memory_us = limits_us(target.soc, target.problem)
+    return peak_us and peak_us / memory_us

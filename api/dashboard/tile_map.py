@@ -40,7 +40,7 @@ class TileMap:
 
     @property
     def route(self) -> str:
-        """A path through the tiles, broken where the order leaves the corner."""
+        """Give a path through the tiles, broken where the order leaves the corner."""
         moves = ["M", *("L" if b.place == a.place + 1 else "M" for a, b in pairwise(self.tiles))]
         return "".join(
             f"{move}{tile.x + tile.width / 2:.1f} {tile.y + tile.height / 2:.1f}"
@@ -49,8 +49,10 @@ class TileMap:
 
 
 def tile_map(s: Schedule) -> TileMap:
-    """For a schedule of one candidate. The cost does not depend on how many tiles there are."""
-    task_m, task_n, tiles, cores = (int(column[0]) for column in (s.task_m, s.task_n, s.tiles, s.cores))
+    """Lay out a schedule of one candidate. The cost does not depend on how many tiles there are."""
+    tiles, cores = int(s.tiles[0]), int(s.cores[0])
+    # What a tile has beyond the output is not drawn.
+    task_m, task_n = min(int(s.task_m[0]), s.problem.m), min(int(s.task_n[0]), s.problem.n)
     rows, columns = min(int(s.tiles_m[0]), MOST_ROWS), min(int(s.tiles_n[0]), MOST_COLUMNS)
     row, column = np.divmod(np.arange(rows * columns), columns)
 
@@ -72,6 +74,6 @@ def tile_map(s: Schedule) -> TileMap:
 
 
 def _edges(length: float, count: int, step: float) -> list[float]:
-    """`length` is in tiles. A partial last tile is drawn short, but never too thin to see."""
-    last = min(1.0, length - (count - 1)) if count > 1 else 1.0
+    """Place the tiles along a side of `length` tiles. A partial one is short, but never too thin to see."""
+    last = min(1.0, length - (count - 1))
     return [*(place * step for place in range(count)), (count - 1 + max(last, 0.2)) * step]

@@ -17,7 +17,7 @@ from search_spaces import FieldError, kernels_named
 from search_spaces.problem import CHOICES
 from search_spaces.table import Bools, Floats, Ints
 from search_spaces.target import parse_l2
-from search_spaces.values import parse_choice, shown
+from search_spaces.values import parse_choice, parse_int, shown
 
 SOURCES = {
     "measured": ("measured", "stale"),
@@ -40,6 +40,7 @@ class View:
     source: str = ""
     l2: str = ""
     workload: str = ""
+    campaign: str = ""
     sort: str = "-total"
 
     @classmethod
@@ -91,14 +92,18 @@ class Selection:
 
     @property
     def is_mixed(self) -> bool:
-        """Whether it spans SoCs or L2 policies, and so can hold a problem more than once."""
+        """Say whether it spans SoCs or L2 policies, and so can hold a problem more than once."""
         return len(self) > 0 and any(np.ptp(self[column]) for column in ("soc", "l2"))
 
     def keys(self, positions: Ints) -> list[Key]:
         return self._table.keys(self._rows[positions])
 
+    def of_any_l2(self, positions: Ints) -> set[Key]:
+        """Give the keys of those rows whose one timing answers under both L2 policies."""
+        return set(self.keys(positions[self._table.columns["any_l2"][self._rows[positions]]]))
+
     def ordered(self, sort: str, start: int, stop: int) -> Ints:
-        """One slice of the stable order, found without sorting the rest."""
+        """Give one slice of the stable order, found without sorting the rest."""
         stop = min(stop, len(self))
         if start >= stop:
             return np.empty(0, np.int64)
@@ -110,7 +115,7 @@ class Selection:
         return between[np.argsort(key[between], kind="stable")[start - before : stop - before]]
 
     def totals(self) -> dict[str, Totals]:
-        """Under `measured` and `predicted`, for those that have rows."""
+        """Add up the `measured` rows and the `predicted` ones, where there are any."""
         calls, stock_us = self["calls"], self["stock_us"]
         terms = calls, self.total_us, calls * stock_us, self.total_us * (stock_us > 0)
         totals = {}
@@ -129,7 +134,7 @@ _SORT_KEYS: dict[str, Callable[[Selection], NDArray[Any]]] = {
     "kernel": lambda s: s["kernel"],
     "source": lambda s: s["tier"],
     "time": lambda s: s["time_us"],
-    "peak": lambda s: s["peak_us"] / s["time_us"],
+    "peak": lambda s: np.maximum(s["peak_us"], s["memory_us"]) / s["time_us"],
     "gain": lambda s: s["stock_us"] / s["time_us"],
     "calls": lambda s: s["calls"],
     "total": lambda s: s.total_us,
@@ -149,6 +154,7 @@ _PARSERS: dict[str, Callable[[str], str]] = {
     "source": lambda text: parse_choice("source", text, {name: name for name in SOURCES}),
     "l2": parse_l2,
     "workload": str,
+    "campaign": lambda text: str(parse_int("campaign", text)),
     "sort": _parse_sort,
 }
 
@@ -157,8 +163,10 @@ def _passing(answer_table: AnswerTable, view: View) -> Bools:
     c = answer_table.columns
     passing: Bools = c["leads"].copy()
     if view.kernel:
-        members = [answer_table.kernels.index(kernel.name) for kernel in kernels_named(view.kernel)]
-        passing = _among(c["kernel"], members) & (c["leads_family"] | (len(members) == 1))
+        is_one_kernel = len(kernels_named(view.kernel)) == 1
+        passing = answer_table.has_kernel(view.kernel) & (c["leads_family"] | is_one_kernel)
+    if not view.l2:
+        passing &= ~(c["any_l2"] & answer_table.equal("l2", "warm"))
     for column in ("soc", "dtype", "l2"):
         if word := getattr(view, column):
             passing &= answer_table.equal(column, word)
@@ -175,7 +183,7 @@ def _among(column: NDArray[Any], codes: list[int]) -> Bools:
 
 
 def _of_shape(pattern: str, c: Mapping[str, NDArray[Any]]) -> Bools:
-    """Each side is a number, a range or `*`. One side alone matches M, N or K."""
+    """Match a pattern. Each side is a number, a range or `*`. One side alone matches M, N or K."""
     sides = re.split("[xX×]", pattern.replace(" ", ""))
     matches = [match for side in sides if (match := _SIDE.fullmatch(side))]
     if len(matches) < len(sides) or len(sides) > 3:

@@ -11,6 +11,7 @@ from api.http.session import form_proof
 from tuner.workloads import MAX_UPLOAD_BYTES
 
 MAX_BODY_BYTES = 8 << 20
+_UPLOAD_PATHS = ("/campaigns/", "/report")
 _OPEN_PATHS = ("/healthz", "/signin", "/assets/")
 
 
@@ -20,7 +21,7 @@ class BodyLimit:
         self._others = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        limited = self._uploads if route_path(scope).startswith("/campaigns/") else self._others
+        limited = self._uploads if route_path(scope).startswith(_UPLOAD_PATHS) else self._others
         await limited(scope, receive, send)
 
 

@@ -1,12 +1,21 @@
 """The dashboard in Chromium, against a real service and a real worker."""
 
 import csv
+import re
 
 import pytest
 from playwright.sync_api import expect
 
 from db import Database
-from tests.support.dashboard import answer, chromium, store, watched_page
+from tests.support.dashboard import (
+    PHONE,
+    answer,
+    chromium,
+    fits_the_window,
+    held_replies,
+    store,
+    watched_page,
+)
 from tests.support.processes import TOKEN, Cli
 
 PROBLEM = "soc=Ascend910B3&shape=1024x4096x4096&kernel=catlass.basic"
@@ -28,6 +37,7 @@ def filled(browser, tmp_path_factory):
         yield client.base_url
 
 
+@pytest.mark.slow
 def test_from_a_profile_to_an_export(browser, cli, shared):
     with cli.serve() as client, watched_page(browser, client.base_url) as page:
         page.goto("/")
@@ -103,11 +113,106 @@ def test_what_if_answers_as_knobs_change_and_its_native_form_copies(browser, fil
         assert page.evaluate("navigator.clipboard.readText()") == page.locator("#native pre").inner_text()
 
 
+def test_what_if_answers_the_newest_question_and_names_it(browser, filled):
+    with watched_page(browser, filled) as page:
+        page.goto("/what-if?shape=8192x8192x8192&kernel=catlass.basic")
+        expected = page.locator("#summary").inner_text()
+        page.goto("/what-if?shape=64x64x64&kernel=catlass.basic")
+        with held_replies(page, "**/what-if?*"):
+            for shape in ("512x512x512", "8192x8192x8192"):
+                page.get_by_label("Shape").fill(shape)
+                page.get_by_role("button", name="Predict").click()
+            expect(page.get_by_text("Predicting…")).to_be_visible()
+            expect(page.locator("#asked")).to_contain_text("64x64x64")
+        expect(page.locator("#asked")).to_contain_text("8192x8192x8192")
+        expect(page.get_by_text("Predicting…")).to_be_hidden()
+        assert page.locator("#summary").inner_text() == expected
+        assert "80% interval" in expected
+        page.get_by_label("cores").fill("3")
+        page.keyboard.press("Enter")
+        expect(page.locator(".cores > div")).to_have_count(3)
+        expect(page.locator("#asked")).to_contain_text("8192x8192x8192")
+
+
+def test_what_if_keeps_the_users_knobs_and_their_kernel(browser, filled):
+    with watched_page(browser, filled, refused=[422]) as page:
+        page.goto("/what-if?shape=1024x4096x4096&kernel=catlass")
+        heading = page.locator("#knobs h2").inner_text()
+        page.get_by_label("l1_m").fill("48")
+        page.get_by_label("Transposed B").check()
+        expect(page.locator("#asked")).to_contain_text("fp16 NT")
+        expect(page.get_by_label("l0_m")).to_have_value("48")
+        for shape, shown in (("12x", "is not a shape"), ("16x16x65536", "16x16x65536")):
+            page.get_by_label("Shape").fill(shape)
+            page.keyboard.press("Enter")
+            expect(page.locator("#outcome")).to_contain_text(shown)
+            expect(page.get_by_label("l1_m")).to_have_value("48")
+            expect(page.locator("#knobs h2")).to_have_text(heading)
+        page.get_by_role("link", name="Best known").click()
+        expect(page.locator("#knobs h2")).not_to_have_text(heading)
+
+
+def test_a_knob_typed_during_a_request_survives_its_reply(browser, filled):
+    with watched_page(browser, filled) as page:
+        page.goto(f"/what-if?{PROBLEM}&l1_m=128&l1_n=128&l0_n=64")
+        with held_replies(page, "**/what-if?*"):
+            page.get_by_label("l1_m").fill("64")
+            page.get_by_label("l1_n").fill("9")
+        expect(page.get_by_label("l0_m")).to_have_value("64")
+        page.keyboard.type("6\n")
+        expect(page.get_by_role("alert")).to_contain_text("l1_n=96")
+        expect(page.get_by_label("l0_n")).to_have_value("64")  # It was set apart, so it does not follow.
+
+
+def test_a_click_right_after_typing_a_filter_acts_on_the_filtered_rows(browser, filled):
+    with watched_page(browser, filled) as page:
+        page.goto("/")
+        with page.expect_download() as download, held_replies(page, "**/?shape=*"):
+            page.get_by_label("Shape").fill("16x*x*")
+            page.get_by_role("link", name="Download CSV").click()
+        assert [row["m"] for row in csv.DictReader(download.value.path().read_text().splitlines())] == ["16"]
+
+        page.get_by_label("Shape").fill("20-30x*")
+        page.get_by_role("link", name="Time µs").click(delay=300)
+        expect(page).to_have_url(re.compile(r"shape=20-30x\*&sort=-time"))
+
+        page.get_by_label("Shape").fill("1x*")
+        page.locator("a[data-row]").first.click(delay=300)
+        expect(page.locator("h1")).to_contain_text("30x4096x4096")
+
+
+def test_a_long_export_shows_its_wait(browser, filled):
+    with watched_page(browser, filled, refused=[422]) as page:
+        page.goto("/")
+        page.get_by_text("Export", exact=True).click()
+        with held_replies(page, "**/export?*"):
+            page.get_by_role("button", name="Measurements as CSV").click()
+            expect(page.get_by_text(re.compile(r"Writing measurements.csv… [1-9]\d* s"))).to_be_visible()
+        expect(page.get_by_role("alert")).to_contain_text("There is nothing to export")
+        expect(page.get_by_role("progressbar")).to_be_hidden()
+
+
+@pytest.mark.slow
+def test_the_empty_page_goes_on_filling(browser, cli, db):
+    with cli.serve() as client, watched_page(browser, client.base_url) as page:
+        page.goto("/")
+        rows = page.locator("#tilings tbody tr")
+        store(db, answer("1x64x64", 10), answer("2x64x64", 20))
+        expect(rows).to_have_count(2)
+        page.get_by_label("Shape").fill("6")
+        store(db, answer("3x64x64", 5), calls=100)
+        expect(rows).to_have_count(3)
+        expect(rows.first).to_contain_text("3x64x64")
+        expect(page.get_by_label("Shape")).to_have_value("6")
+        expect(page.get_by_label("Workload")).not_to_have_text("all")
+
+
 def test_a_phone_shows_the_tiling_and_no_page_overflows_it(browser, filled):
-    with watched_page(browser, filled, viewport={"width": 375, "height": 700}, color_scheme="dark") as page:
-        for path in (f"/signin?token={TOKEN}", f"/problem?{PROBLEM}", "/what-if", "/campaigns", "/model"):
+    with watched_page(browser, filled, viewport=PHONE, color_scheme="dark") as page:
+        of_a_problem = [f"{path}?{PROBLEM}" for path in ("/problem", "/ranges", "/what-if")]
+        for path in (f"/signin?token={TOKEN}", *of_a_problem, "/report", "/campaigns", "/model", "/data"):
             page.goto(path)
-            assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
+            assert fits_the_window(page), path
         page.goto("/")
         tiling = page.locator("#tilings .tiling").first
         tiling.scroll_into_view_if_needed()

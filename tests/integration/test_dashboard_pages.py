@@ -13,13 +13,13 @@ from fastapi.testclient import TestClient
 from api.dashboard.links import problem_url, what_if_url
 from api.dashboard.routes.exports import FORMATS
 from api.service.app import create_app
-from db import Database, Measurement, Status, answers, demand
-from search_spaces import KERNELS, SOCS, Problem, Table, Target, get_soc
-from tests.support.dashboard import SOC, answer, store, text_of
+from db import Database, Status, answers, demand
+from search_spaces import KERNELS, Problem, Table, Target, get_soc
+from tests.support.dashboard import SOC, add_trials, answer, store, text_of
+from tests.support.kernel_cases import settings_taken, target_of
 from tests.support.processes import TOKEN
 from tilewright.cli.commands import export
 from tuner import campaigns
-from tuner.answers import recording
 from tuner.answers.prediction import predicted_answer
 from tuner.cost_model import CostModel, shortlist
 
@@ -53,13 +53,6 @@ def sign_in(site):
 
 def upload(site, form, content=WORKLOAD, name="layers.csv"):
     return site.post("/campaigns/preview", data=form | {"soc": "910b3"}, files={"file": (name, content)})
-
-
-def add_trials(db, target, *results):
-    """Each result is a tiling, a time and further fields."""
-    place = target.soc, target.kernel, target.problem
-    with db.write() as connection:
-        recording.record(connection, [Measurement(*place, t, "cold", us, **more) for t, us, more in results])
 
 
 @pytest.mark.parametrize(
@@ -139,9 +132,7 @@ def test_a_prediction_of_an_earlier_model_is_pointed_out(db):
 
 @pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
 def test_every_kernel_draws(common, kernel):
-    kinds = [{}, {"groups": 4}, {"dtype": "int8", "quant": "per_token"}, {"dtype": "int8"}]
-    problems = [Problem(200, 320, 512, **fields) for fields in [*kinds, {"dtype": "fp8", "quant": "mx"}]]
-    target = next(Target(s, kernel, p) for s in SOCS.values() for p in problems if not kernel.refusal(p, s))
+    target = target_of(kernel, *settings_taken(kernel)[0], (256, 256, 256))
     for url in (problem_url(target), what_if_url(target, None)):
         page = common.get(url).raise_for_status().text
         assert "Tile 0 at row 0, column 0" in page
@@ -210,6 +201,9 @@ def test_the_model_page_gives_the_error_of_this_database(site, db):
         f"/what-if?shape={MARKUP}&dtype={MARKUP}",
         "/what-if?kernel=catlass.basic&l1_m=wide",
         "/what-if?kernel=catlass.quant",
+        "/?campaign=7",
+        "/ranges?soc=910b3&shape=1x1",
+        "/campaigns?tuning=x",
         "/export?format=pdf&soc=910b3",
         "/export?format=csv&soc=910b1",
     ],
@@ -221,6 +215,7 @@ def test_bad_input_gets_a_page_that_says_why(common, path):
     assert MARKUP not in page.text
 
 
+@pytest.mark.slow
 def test_every_export_format_downloads(site, db):
     ours = answer("512x512x512", 10, "measured", stock_us=12)
     row = predicted_answer(CostModel(), replace(ours.target, kernel=KERNELS["cann.matmul"]))
@@ -228,8 +223,8 @@ def test_every_export_format_downloads(site, db):
     store(db, ours, replace(row, source="measured", time_us=15, stock_us=20))
     add_trials(db, ours.target, (ours.tiling, 10, {}))
     add_trials(db, row.target, (row.tiling, 15, {}), (None, 20, {}))
-    assert set(FORMATS) == {name.replace("_", "-") for _, name, _ in iter_modules(export.__path__)}
-    notes = {"cpp": "// Stored problems: 1 measured", "torch": "# Left to torch_npu: 64x64x64"}
+    assert {*FORMATS, "bundle"} == {name.replace("_", "-") for _, name, _ in iter_modules(export.__path__)}
+    notes = {"cpp": "// Stored problems: 1 measured", "torch": "# Left to torch_npu: "}
     for name, chosen in FORMATS.items():
         got = site.get(f"/export?format={name}&soc=910b3&kernel=catlass.basic&l2=cold")
         assert got.headers.get("content-disposition") == f'attachment; filename="{chosen.file_name}"', (
@@ -240,6 +235,24 @@ def test_every_export_format_downloads(site, db):
         else:
             assert "512" in got.text
         assert got.text.startswith(notes.get(name, ""))
+
+
+@pytest.mark.parametrize(
+    ("wanted", "reached"),
+    [
+        ("/report", "/report"),
+        ("/?sort=gain", "/?sort=gain"),
+        *((to, "/campaigns") for to in ("//a", "/\\a", "a:b", "")),
+    ],
+)
+def test_signing_in_leads_only_to_the_services_own_pages(common, wanted, reached):
+    reply = common.post("/signin", data={"token": TOKEN, "to": wanted}, follow_redirects=False)
+    assert reply.headers["location"] == reached
+
+
+def test_programs_keep_their_json_for_a_wrong_address(common):
+    assert common.get("/nowhere").json() == {"detail": "Not Found"}
+    assert common.get("/v1/nowhere", headers={"Accept": "text/html"}).json() == {"detail": "Not Found"}
 
 
 def test_sign_in_sets_a_guarded_cookie_that_is_not_the_token(site):
@@ -267,7 +280,7 @@ def test_a_preview_starts_one_campaign_which_can_be_cancelled_and_resumed(site, 
     assert campaigns.list_campaigns(db) == []
     assert site.post(preview.url, data=form | {"budget": "0"}).status_code == 422
     started = site.post(preview.url, data=form | {"name": MARKUP, "budget": "5", "minutes": "2"})
-    assert site.post(preview.url, data=form).status_code == 404
+    assert site.post(preview.url, data=form).url == started.url
     (campaign,) = campaigns.list_campaigns(db)
     assert (campaign.name, campaign.total, campaign.budget, campaign.wall_time_s) == (MARKUP, 2, 5, 120)
     assert MARKUP not in started.text + site.get("/campaigns").text

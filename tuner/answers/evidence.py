@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from db import Measurement, Status, measurements, toolchains
 from search_spaces import Target, Tiling
-from search_spaces.toolchain import CurrentToolchain, relevant_parts
+from search_spaces.toolchain import CurrentToolchain, Parts, relevant_parts
 
 Key = tuple[tuple[str, int], ...] | None
 """A tiling that can be hashed. None is the vendor's own."""
@@ -109,8 +109,7 @@ class Results:
                 and row.l2 in (target.l2, None)
                 and key_of(row.tiling) not in self.failed
             ):
-                parts = relevant_parts(row.kernel, row.toolchain)
-                groups[row.l2 or "", parts, row.method, row.problem.loaded_groups].append(row)
+                groups[conditions_of(row)].append(row)
         found = (
             Comparable(
                 measured_times(rows), max(rows, key=lambda row: (row.toolchain, row.problem.active_groups))
@@ -130,6 +129,11 @@ class Results:
             row.method == BEST_METHOD,
             -min(each.time_us for each in times.timed.values()),
         )
+
+
+def conditions_of(row: Measurement) -> tuple[str, Parts, str, int]:
+    """Give what two timings must share to be compared: L2 policy, toolchain, method and load."""
+    return row.l2 or "", relevant_parts(row.kernel, row.toolchain), row.method, row.problem.loaded_groups
 
 
 def _completed(row: Measurement) -> Measurement:

@@ -3,32 +3,37 @@
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from api.dashboard.pages import page_router, render
+from api.dashboard.links import url
+from api.dashboard.pages import Paging, page_router, render
 from api.http.context import AppContext
 from api.http.session import TrustedForm
-from db import demand
-from search_spaces.values import parse_int
+from db import browsing, demand
+from search_spaces.values import parse_counts
 from tuner import campaigns
 
 router = page_router()
 _PAGE_CAMPAIGNS = 20
-_DEMAND_SHOWN = 8
+_PAGE_DEMAND = 20
 
 
 @router.get("/campaigns")
 def overview(request: Request, context: AppContext) -> Response:
-    page = min(max(1, parse_int("page", request.query_params.get("page") or 1)), 10**6)
-    found = campaigns.list_campaigns(context.db, _PAGE_CAMPAIGNS + 1, (page - 1) * _PAGE_CAMPAIGNS)
+    query = request.query_params
     with context.db.read() as connection:
-        wanted = demand.most_at_stake(connection, limit=_DEMAND_SHOWN)
+        paging = Paging.parse(query, _PAGE_CAMPAIGNS, browsing.count_campaigns(connection))
+        problems, calls = demand.totals(connection)
+        demand_paging = Paging.parse(query, _PAGE_DEMAND, problems, "demand_page")
+        wanted = demand.most_at_stake(connection, limit=demand_paging.stop)[demand_paging.start :]
     return render(
         request,
         "campaigns.html",
-        campaigns=found[:_PAGE_CAMPAIGNS],
-        page=page,
-        has_older=len(found) > _PAGE_CAMPAIGNS,
+        campaigns=campaigns.list_campaigns(context.db, paging.size, paging.start),
+        paging=paging,
         workers=campaigns.workers(context.db),
         demand=wanted,
+        demand_calls=calls,
+        demand_paging=demand_paging,
+        tuning_demand=parse_counts("tuning", query.get("tuning", "")),
         socs=request.app.state.answer_table.current().socs,
     )
 
@@ -44,6 +49,8 @@ def one(request: Request, context: AppContext, number: int) -> Response:
         "campaign.html",
         campaign=status,
         skipped=campaigns.skipped(context.db, number),
+        unmeasured=campaigns.unmeasured(context.db, number),
+        lost=campaigns.lost_workers(context.db, number),
         workers=[worker for worker in campaigns.workers(context.db) if worker.campaign == number],
     )
 
@@ -62,5 +69,5 @@ def resume(context: AppContext, number: int, _: TrustedForm) -> Response:
 
 @router.post("/campaigns/demand")
 def tune_demand(context: AppContext, _: TrustedForm) -> Response:
-    campaigns.start_from_demand(context.db)
-    return RedirectResponse("/campaigns", 303)
+    numbers = campaigns.start_from_demand(context.db)
+    return RedirectResponse(url("/campaigns", {"tuning": ",".join(map(str, numbers))}), 303)

@@ -1,4 +1,4 @@
-"""A SoC's tilings as a download, in each format of `tilewright export`."""
+"""A SoC's tilings as a download, in the formats of `tilewright export`."""
 
 import io
 import zipfile
@@ -11,10 +11,11 @@ from tempfile import TemporaryDirectory
 from fastapi import Request, Response
 
 from api.dashboard.links import parse_soc
-from api.dashboard.pages import page_router
+from api.dashboard.pages import attachment, page_router
 from api.http.context import AppContext
 from api.http.heavy import while_connected
-from search_spaces import InputError
+from db import Database
+from search_spaces import InputError, Soc
 from search_spaces.target import parse_l2
 from search_spaces.values import parse_choice
 from tuner.exports import cann_bank, cpp, csv, snapshot, torch
@@ -34,13 +35,22 @@ class Format:
     """What starts a comment in the file, for the report's notes."""
 
 
+def _export_studies(db: Database, soc: Soc, path: Path, workload: str | None = None) -> Report:
+    """Import Optuna in the export's own process, so that the service does not hold it."""
+    from tuner.exports import optuna_studies
+
+    return optuna_studies.export(db, soc, path, workload=workload)
+
+
 FORMATS = {
     "snapshot": Format("Snapshot for the Python client", "snapshot.json", snapshot.export),
     "cpp": Format("C++ header for one kernel", "tilewright_tilings.h", cpp.export, ("kernel", "l2"), "//"),
     "cann-bank": Format("CANN bank, zipped", "cann-bank.zip", cann_bank.export, ("l2",)),
     "torch": Format("PyTorch module", "tuned_matmul.py", torch.export, ("l2",), "#"),
     "csv": Format("Measurements as CSV", "measurements.csv", csv.export),
+    "optuna": Format("Optuna studies", "studies.db", _export_studies),
 }
+"""There is no bundle here: it holds libraries, which must never come over the network."""
 _PARSERS: dict[str, Callable[[str], str]] = {"kernel": str, "l2": parse_l2, "workload": str}
 
 
@@ -60,14 +70,11 @@ async def download(request: Request, context: AppContext) -> Response:
             if not report.rows:
                 raise InputError("\n".join([f"There is nothing to export for {soc.key}.", *report.notes]))
             content = _zipped(report, Path(folder)) if path.is_dir() else _annotated(report, chosen.comment)
-    disposition = f'attachment; filename="{chosen.file_name}"'
-    return Response(
-        content, media_type="application/octet-stream", headers={"Content-Disposition": disposition}
-    )
+    return Response(content, media_type="application/octet-stream", headers=attachment(chosen.file_name))
 
 
 def _annotated(report: Report, comment: str) -> bytes:
-    """The report's one file, under its notes."""
+    """Give the report's one file, under its notes."""
     lines = "\n".join(report.notes).splitlines() if comment else []
     return "".join(f"{comment} {line}\n" for line in lines).encode() + report.paths[0].read_bytes()
 

@@ -2,24 +2,24 @@
 
 import secrets
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
-from starlette.datastructures import FormData, UploadFile
+from starlette.datastructures import FormData
 
 from api.dashboard.links import parse_soc
 from api.dashboard.pages import page_router, render
+from api.dashboard.workload_form import file_name, text, workload_file, workload_options
 from api.http.context import AppContext
 from api.http.session import TrustedForm
 from db.workloads import WorkloadName
-from search_spaces import L2, FieldError, InputError, Soc
-from search_spaces.registry import DEFAULT_FAMILY
+from search_spaces import L2, InputError, Soc
 from search_spaces.target import parse_l2
 from search_spaces.values import parse_int, parse_positive
 from tuner import campaigns
 from tuner.runners.choice import RUNNERS
-from tuner.workloads import Workload, WorkloadOptions, plan, read_upload
+from tuner.workloads import Workload, WorkloadOptions, coverage_text, plan, read_upload
 from tuner.workloads.naming import name_of_content
 
 router = page_router()
@@ -32,9 +32,13 @@ _previews_lock = threading.Lock()
 class Preview:
     file_name: str
     workload: Workload
+    options: WorkloadOptions
     soc: Soc
-    kernel: str
+    kernel: str | None
+    """None gives each problem to the first family that takes it."""
     l2: L2
+    campaign: int | None = None
+    """The campaign that was started from it."""
 
 
 @router.post("/campaigns/preview")
@@ -51,11 +55,14 @@ def upload(request: Request, form: TrustedForm) -> Response:
 @router.get("/campaigns/preview/{key}")
 def show(request: Request, key: str) -> Response:
     preview = _find(request, key)
+    planned = plan(preview.workload, preview.soc, preview.kernel, preview.l2)
     return render(
         request,
         "preview.html",
+        key=key,
         preview=preview,
-        plan=plan(preview.workload, preview.soc, preview.kernel, preview.l2),
+        plan=planned,
+        coverage=coverage_text(planned, preview.soc),
         defaults=campaigns.CampaignOptions(),
         runners=RUNNERS,
         shown=_ROWS_SHOWN,
@@ -64,55 +71,44 @@ def show(request: Request, key: str) -> Response:
 
 @router.post("/campaigns/preview/{key}")
 def start(request: Request, context: AppContext, key: str, form: TrustedForm) -> Response:
-    minutes = _text(form, "minutes")
-    options = campaigns.CampaignOptions(
-        name=_text(form, "name"),
-        runner=_text(form, "runner") or None,
-        budget=parse_int("budget", _text(form, "budget") or campaigns.CampaignOptions.budget),
-        wall_time_s=60 * parse_positive("minutes", minutes) if minutes else None,
-    )
-    # A double click starts one campaign.
+    """Start the preview's campaign. The second click of a double click is led to the same one."""
     with _previews_lock:
         preview = _find(request, key)
-        stored_as = name_of_content(preview.file_name, preview.workload)
-        if options.name not in ("", preview.file_name):
-            stored_as = WorkloadName(options.name)
-        number = campaigns.start(
-            context.db, preview.workload, preview.soc, preview.kernel, preview.l2, options, stored_as
-        )
-        del request.app.state.previews[key]
-    return RedirectResponse(f"/campaigns/{number}", 303)
+        if preview.campaign is None:
+            options = _campaign_options(form)
+            stored_as = name_of_content(preview.file_name, preview.workload)
+            if options.name not in ("", preview.file_name):
+                stored_as = WorkloadName(options.name)
+            number = campaigns.start(
+                context.db, preview.workload, preview.soc, preview.kernel, preview.l2, options, stored_as
+            )
+            preview = request.app.state.previews[key] = replace(preview, campaign=number)
+    return RedirectResponse(f"/campaigns/{preview.campaign}", 303)
 
 
-def _text(form: FormData, name: str) -> str:
-    return str(form.get(name, "")).strip()
+def _campaign_options(form: FormData) -> campaigns.CampaignOptions:
+    minutes = text(form, "minutes")
+    return campaigns.CampaignOptions(
+        name=text(form, "name"),
+        runner=text(form, "runner") or None,
+        budget=parse_int("budget", text(form, "budget") or campaigns.CampaignOptions.budget),
+        wall_time_s=60 * parse_positive("minutes", minutes) if minutes else None,
+    )
 
 
 def _read(form: FormData) -> Preview:
-    file = form.get("file")
-    if not isinstance(file, UploadFile) or not file.filename:
-        raise FieldError("file", "choose a profile, a list of problems or a config.json")
-    soc, l2 = parse_soc(_text(form, "soc")), parse_l2(_text(form, "l2") or "cold")
-    workload = read_upload(file.filename, file.file, _workload_options(form))
+    file, options = workload_file(form), workload_options(form)
+    soc, l2 = parse_soc(text(form, "soc")), parse_l2(text(form, "l2") or "cold")
+    workload = read_upload(file_name(file), file.file, options)
     if (size := len(workload.entries)) > campaigns.MAX_PROBLEMS:
         raise InputError(
             f"a campaign takes at most {campaigns.MAX_PROBLEMS:,} problems, and this has {size:,}"
         )
-    name = "".join(filter(str.isprintable, file.filename))[:100]
-    return Preview(name, workload, soc, _text(form, "kernel") or DEFAULT_FAMILY, l2)
-
-
-def _workload_options(form: FormData) -> WorkloadOptions:
-    tokens = tuple(parse_int("tokens", part) for part in _text(form, "tokens").replace(",", " ").split())
-    return WorkloadOptions(
-        fields={name: text for name in ("quant", "active_groups") if (text := _text(form, name))},
-        tp=parse_int("tp", _text(form, "tp") or WorkloadOptions.tp),
-        tokens=tokens or WorkloadOptions.tokens,
-    )
+    return Preview(file_name(file), workload, options, soc, text(form, "kernel") or None, l2)
 
 
 def _find(request: Request, key: str) -> Preview:
     preview: Preview | None = request.app.state.previews.get(key)
     if preview is None:
-        raise HTTPException(404, "This preview has been started already, or has expired. See Campaigns.")
+        raise HTTPException(404, "This preview has expired. Upload the file again.")
     return preview

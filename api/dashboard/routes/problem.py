@@ -1,22 +1,21 @@
 """One problem: its best tiling, why it is the best, and every trial."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from fastapi import Request, Response
 
-from api.dashboard.anatomy import anatomy
+from api.dashboard.anatomy import anatomy, native_text
 from api.dashboard.landscape import BANDS, Landscape, landscape
 from api.dashboard.links import parse_targets
-from api.dashboard.pages import SLOW_PAGE, Paging, in_model_process, page_router, render
-from api.dashboard.plots import Axis, Plane
+from api.dashboard.pages import SLOW_PAGE, Paging, in_model_process, page_router, render, resolve
+from api.dashboard.trials import judged, progress
 from api.http.context import AppContext
-from db import Measurement, browsing, measurements
+from db import browsing
 from search_spaces import KERNELS, Target
 from tuner.answers import Resolver
-from tuner.answers.evidence import Key, key_of
+from tuner.answers.evidence import Key, Results, key_of
 from tuner.answers.stored import may_serve
 from tuner.cost_model import CostModel, shortlist
 
@@ -24,27 +23,18 @@ router = page_router()
 _PAGE_TRIALS = 500
 
 
-@dataclass(frozen=True)
-class Progress:
-    """Measured times by trial, and the best so far."""
-
-    plane: Plane
-    timed: str
-    failed: str
-    best_so_far: str
-
-
 @router.get("/problem", dependencies=SLOW_PAGE)
 def problem(request: Request, context: AppContext) -> Response:
     targets = parse_targets(request.query_params)
     resolver = Resolver.load(context.db, targets[0].soc, targets[0].problem)
-    answer = resolver.resolve(targets)
+    answer = resolve(request, resolver, targets)
     target = answer.target
     model = resolver.models.for_soc(target.soc)
     with context.db.read() as connection:
         rivals = browsing.of_problem(connection, target.soc, target.problem, target.l2)
         tried = browsing.kernels_tried(connection, target.soc, target.problem)
-        trials = measurements.of_target(connection, target)
+        results = Results.read(connection, target)
+    trials = judged(answer, results)
     rivals = [
         r for r in rivals if may_serve(r.answer.target, r.answer.tiling, resolver.failed.of(r.answer.target))
     ]
@@ -58,15 +48,16 @@ def problem(request: Request, context: AppContext) -> Response:
         rivals=rivals,
         unanswered=[replace(target, kernel=KERNELS[name]) for name in tried if name not in answered],
         best=anatomy(model, target, answer.tiling),
+        native=native_text(target, answer.tiling),
         stock=anatomy(model, target, target.stock()),
         landscape=_landscape(request, model, target, resolver.failed.of(target))
         if target.has_model
         else None,
         bands=BANDS,
         trials=trials[paging.start : paging.stop],
-        failures=sum(trial.time_us is None for trial in trials),
+        failures=sum(trial.row.time_us is None for trial in trials),
         paging=paging,
-        progress=_progress(trials),
+        progress=progress(trials),
     )
 
 
@@ -76,20 +67,3 @@ def _landscape(request: Request, model: CostModel, target: Target, failed: froze
         kept = np.array([key_of(tiling) not in failed for tiling in candidates])
         candidates, times_us = candidates.take(kept), times_us[kept]
     return landscape(target, candidates, times_us)
-
-
-def _progress(trials: Sequence[Measurement]) -> Progress | None:
-    times = np.array([trial.time_us or np.inf for trial in trials])
-    numbers, timed = np.arange(1.0, len(trials) + 1), np.isfinite(times)
-    if not timed.any():
-        return None
-    y = Axis.log(times.min(), times[timed].max())
-    plane = Plane(Axis.counting(len(trials)), y.upward())
-    records = np.flatnonzero(times < np.minimum.accumulate(np.append(np.inf, times[:-1])))
-    steps = np.append(np.repeat(numbers[records], 2)[1:], len(trials))
-    return Progress(
-        plane,
-        timed=plane.cloud(numbers[timed], times[timed]),
-        failed=plane.cloud(numbers[~timed], np.full_like(numbers[~timed], y.high)),
-        best_so_far=plane.line(steps, np.repeat(times[records], 2)),
-    )

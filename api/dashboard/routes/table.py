@@ -10,7 +10,9 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from api.dashboard.answer_table import AnswerTable
-from api.dashboard.pages import SLOW_PAGE, Paging, page_router, render
+from api.dashboard.labels import error_text
+from api.dashboard.limits import limits_us
+from api.dashboard.pages import SLOW_PAGE, Paging, attachment, page_router, render
 from api.dashboard.roofline import roofline
 from api.dashboard.routes.exports import FORMATS
 from api.dashboard.view import SOURCES, Selection, View
@@ -22,7 +24,9 @@ from search_spaces import KERNELS, FieldError, InputError
 from search_spaces.problem import FIELDS
 from search_spaces.soc import soc_from_key
 from search_spaces.values import shown
+from tuner import campaigns
 from tuner.answers.stored import is_current
+from tuner.campaigns.progress import find
 from tuner.cost_model.calibrated import Models
 from tuner.formats.sheets import spreadsheet_text
 
@@ -35,6 +39,7 @@ _CSV_BATCH = 500
 _CSV_HEADER = (
     *("soc", "kernel", *FIELDS, "l2", "tiling", "source", "measured_us", "predicted_us", "stock_us"),
     *("share_of_peak", "calls", "observed_us", "op_type"),
+    *("gain", "share_of_bandwidth", "low_us", "high_us", "note"),
 )
 
 
@@ -51,10 +56,13 @@ def table(request: Request, context: AppContext) -> Response:
         selection, used = _select(context.db, answer_table, view)
     except InputError as error:
         typed = View(**{name: request.query_params.get(name, value) for name, value in vars(View()).items()})
-        return render(request, "table.html", 422, view=typed, error=str(error), rows=[], **choices)
+        return render(request, "table.html", 422, view=typed, error=error_text(error), rows=[], **choices)
     paging = Paging.parse(request.query_params, PAGE_ROWS, len(selection))
-    on_page = selection.keys(selection.ordered(view.sort, paging.start, paging.stop))
-    heaviest = selection.keys(selection.ordered("-total", 0, _HEAVIEST))
+    places = (
+        selection.ordered(view.sort, paging.start, paging.stop),
+        selection.ordered("-total", 0, _HEAVIEST),
+    )
+    on_page, heaviest = map(selection.keys, places)
     found = _read(context.db, [*on_page, *heaviest], used)
     rows, models = [found[key] for key in on_page if key in found], Models.load(context.db)
     return render(
@@ -70,6 +78,7 @@ def table(request: Request, context: AppContext) -> Response:
         heaviest=[found[key] for key in heaviest if key in found],
         totals=selection.totals(),
         is_mixed=selection.is_mixed,
+        any_l2=set() if view.l2 else set().union(*map(selection.of_any_l2, places)),
         roofline=roofline(selection, rows) if rows else None,
         formats=FORMATS,
         header_kernels=[name for name, kernel in KERNELS.items() if not kernel.header_refusal],
@@ -84,12 +93,17 @@ def table_as_csv(request: Request, context: AppContext) -> Response:
     return StreamingResponse(
         _csv_parts(context.db, selection, view.sort, used),
         media_type="text/csv",
-        headers={"Content-Disposition": 'attachment; filename="tilings.csv"'},
+        headers=attachment("tilings.csv"),
     )
 
 
 def _select(db: Database, answer_table: AnswerTable, view: View) -> tuple[Selection, _Used]:
     """Give the view's rows and, where it names a workload, that workload's own calls."""
+    if view.campaign:
+        with db.read() as connection:
+            campaign = find(connection, int(view.campaign))
+        problems = campaigns.problem_keys(db, campaign.id)
+        answer_table = answer_table.of_campaign(campaign.soc, problems, campaign.kernel, campaign.l2)
     if not view.workload:
         return Selection(answer_table, view), {}
     with db.read() as connection:
@@ -124,6 +138,10 @@ def _csv_text(rows: Iterable[Iterable[object]]) -> str:
 def _csv_row(used: UsedAnswer) -> list[object]:
     answer, target = used.answer, used.answer.target
     time_us = round(answer.time_us, 3)
+    of_peak, of_bandwidth = (
+        f"{limit_us / answer.time_us:.4g}" if limit_us else None
+        for limit_us in limits_us(target.soc, target.problem)
+    )
     return [
         target.soc.key,
         target.kernel.name,
@@ -133,8 +151,12 @@ def _csv_row(used: UsedAnswer) -> list[object]:
         answer.tier,
         *((time_us, None) if answer.source == "measured" else (None, time_us)),
         answer.stock_us and round(answer.stock_us, 3),
-        f"{used.share_of_peak:.4g}",
+        of_peak,
         used.usage.calls,
         used.usage.observed_us,
         spreadsheet_text(used.usage.op_type),
+        answer.stock_us and round(answer.stock_us / answer.time_us, 3),
+        of_bandwidth,
+        *(end_us and round(end_us, 3) for end_us in (answer.low_us, answer.high_us)),
+        spreadsheet_text(answer.note),
     ]
