@@ -3,7 +3,8 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -24,15 +25,16 @@ SPANS: tuple[Span, ...] = ((1, 512), (513, 4096), (4097, MAX_DIMENSION))
 MAX_LOSS = 0.015
 _LAST_SAMPLE = 65536
 """Beyond it there are so many waves that the best tiling hardly changes."""
-_WIDE_GAP, _LAST_DENSE_SEARCH = 1.32, 8192
+_WIDE_GAP, _LAST_DENSE_SEARCH = 1.32, 4096
 """Up to that M, both halves of an interval that spans more than this factor are searched too."""
 _FINEST_SEARCH = 1.05
 """Halving goes on down to this factor wherever a search finds a better tiling than its neighbours'."""
+_STEP_ROUNDS, _STEPS_PER_ROUND = 3, 10
 _GRID_RATIO = 1.008
 """Task counts step only after a multiple of 16. This meets each one up to 2,000, and a share beyond."""
 _CONTENDER = 1.03
 """Between two Ms, a kernel is searched only if it is within this of the best at one of them."""
-_SHORT_M, _SHORT_STEP = 32, 4
+_SHORT_M, _SHORT_STEP = 64, 4
 """A few rows are a large share of a short M, so its steps are finer than 16."""
 _SHORT_ROW = 512
 
@@ -88,7 +90,7 @@ def cover(
 ) -> Cover:
     """Cover a span with the kernels in `known`, which gives for each any tilings worth trying.
 
-    The search runs at a few dozen Ms. Its winners are then all scored on a dense grid of M, and neighbouring
+    The search runs at some dozens of Ms. Its winners are then all scored on a dense grid of M, and neighbouring
     cells merge while one tiling stays within `MAX_LOSS` of the best of them in each. With `guarded`, the
     reader checks by itself which Ms a kernel refuses, so those leave no gap.
     """
@@ -97,19 +99,16 @@ def cover(
     winners = _search_span(model, list(known), search, first, top, coarse)
     samples = sorted({*winners, *(() if coarse else _fine_grid(first, top))})
     ends = [*samples[:-1], last]
-    choices: list[tuple[Kernel | None, Tiling | None]] = []
-    columns = []
+    pool = _Pool(partial(_cell_times, model, first=first, samples=samples, last=last, guarded=guarded))
     contenders = {layer for at in winners.values() for layer in _contenders(at)}
     for layer, tilings in known.items():
         # With a transposed A, the kernels that win at the Ms that were searched may refuse those between.
-        if not (tilings or layer in contenders or layer.problem.trans_a):
-            continue
-        if found := [*tilings, *(at[layer][0] for at in winners.values() if layer in at)]:
-            pool = Table.of(found).distinct()
-            columns.append(_cell_times(model, layer, pool, first, samples, last, guarded))
-            choices += [(layer.kernel, tiling) for tiling in pool]
-    times = np.hstack([*columns, np.full((len(samples), 1), np.inf)])
-    choices.append((None, None))
+        if tilings or layer in contenders or layer.problem.trans_a:
+            pool.add(layer, [*tilings, *(at[layer][0] for at in winners.values() if layer in at)])
+    if not coarse and pool.choices:
+        _search_after_steps(pool, search, samples)
+    times = np.hstack([*pool.columns, np.full((len(samples), 1), np.inf)])
+    choices = [*((layer.kernel, tiling) for layer, tiling in pool.choices), (None, None)]
     times[np.isinf(times).all(axis=1), -1] = 1.0  # Where nothing is legal, the gap wins.
     ranges: list[Range] = []
     cell_us: list[float] = []
@@ -157,8 +156,44 @@ def _search_span(
             if is_wide or all(times.min() > own_us * (1 + MAX_LOSS / 2) for times in others):
                 pending += [(low, middle), (middle, high)]
     # The M before the span was searched only as the start of the first interval.
-    before = winners.pop(first - 1, {})
-    return winners if coarse or not before else {min(round_up(first, FRACTAL_ROWS), top): before} | winners
+    if (before := winners.pop(first - 1, {})) and not coarse:
+        start = min(round_up(first, FRACTAL_ROWS), top)
+        winners.setdefault(start, search_at(start, _contenders(before)))
+    return winners
+
+
+@dataclass
+class _Pool:
+    """The tilings that ranges are chosen from, with a column of times for each and a row for each cell."""
+
+    score: Callable[[Target, Table], Floats]
+    choices: list[tuple[Target, Tiling]] = field(default_factory=list)
+    columns: list[Floats] = field(default_factory=list)
+
+    def add(self, layer: Target, tilings: Sequence[Tiling]) -> None:
+        held = [tiling for other, tiling in self.choices if other is layer]
+        if new := [tiling for tiling in tilings if tiling not in held]:
+            table = Table.of(new).distinct()
+            self.columns.append(self.score(layer, table))
+            self.choices += [(layer, tiling) for tiling in table]
+
+
+def _search_after_steps(pool: _Pool, search: Search, samples: list[int]) -> None:
+    """Search where the pool's best time steps up faster than M grows: another tile may save a wave."""
+    searched = np.zeros(len(samples) - 1, np.bool_)
+    for _ in range(_STEP_ROUNDS):
+        times = np.hstack(pool.columns)
+        with np.errstate(invalid="ignore"):  # Between two gaps.
+            steps = np.diff(np.log(times.min(axis=1) / samples))
+        steps[searched | ~np.isfinite(steps)] = 0
+        found: defaultdict[Target, list[Tiling]] = defaultdict(list)
+        for before in np.argsort(-steps, kind="stable")[:_STEPS_PER_ROUND]:
+            if steps[before] > MAX_LOSS:
+                searched[before], layer = True, pool.choices[times[before].argmin()][0]
+                if (best := search(with_m(layer, samples[before + 1]))) and best.tiling:
+                    found[layer].append(best.tiling)
+        for layer, tilings in found.items():
+            pool.add(layer, tilings)
 
 
 def _contenders(at: _Winners) -> list[Target]:

@@ -151,6 +151,8 @@ def lookup(db: Database, targets: Sequence[Target]) -> Answer:
 
 def best_of(found: Sequence[Answer]) -> Answer:
     """Pick a family's answer from its kernels'. A prediction says why a measurement lost."""
+    if len(found) == 1:
+        return found[0]
     best = min(found, key=lambda answer: answer.rank)
     passed_over = [each.note for each in found if each is not best and each.note.startswith(PASSED_OVER)]
     if best.source == "measured" or not passed_over:

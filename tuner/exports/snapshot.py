@@ -76,7 +76,7 @@ def tuned_layers(resolver: Resolver, soc: Soc, rows: Iterable[AnswerRow]) -> dic
         key = row.l2, row.problem.partition("x")[2]
         times[key][row.kernel] += row.time_us
         loads[key] = row.active_groups
-    layers = {}
+    layers: dict[LayerKey, Layer] = {}
     for l2, name in sorted(times, key=lambda key: (-min(times[key].values()), key)):
         problem = replace(Problem.from_key(f"1x{name}"), active_groups=loads[l2, name])
         layer = Layer.of(resolver, soc, [KERNELS[kernel] for kernel in sorted(times[l2, name])], problem, l2)
