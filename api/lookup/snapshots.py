@@ -6,6 +6,7 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 
 from api.http.errors import Busy
 from api.lookup.index import Index
@@ -137,6 +138,8 @@ class Snapshots:
 
 def _build(soc: Soc, inputs: _Inputs, by_kernel: Fallbacks, ranges: LayerRanges) -> Snapshot:
     resolver = Resolver(StoredAnswers(inputs.rows), inputs.failed, inputs.models)
-    rows = served(resolver, resolver.stored_targets(soc))
+    rows, others = resolver.plain_rows(soc)
+    rows += served(resolver, resolver.stored_targets(soc, problems=others))
+    rows.sort(key=attrgetter("problem", "kernel", "l2"))
     body = document(soc, rows, by_kernel, inputs.basis, ranges).encode()
     return Snapshot(body, f'"{hashlib.sha256(body).hexdigest()[:32]}"')

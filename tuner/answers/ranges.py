@@ -90,9 +90,9 @@ def cover(
 ) -> Cover:
     """Cover a span with the kernels in `known`, which gives for each any tilings worth trying.
 
-    The search runs at some dozens of Ms. Its winners are then all scored on a dense grid of M, and neighbouring
-    cells merge while one tiling stays within `MAX_LOSS` of the best of them in each. With `guarded`, the
-    reader checks by itself which Ms a kernel refuses, so those leave no gap.
+    The search runs at some dozens of Ms. Its winners are then all scored on a dense grid of M, and
+    neighbouring cells merge while one tiling stays within `MAX_LOSS` of the best of them in each. With
+    `guarded`, the reader checks by itself which Ms a kernel refuses, so those leave no gap.
     """
     first, last = span[0], min(span[1], largest_m(next(iter(known)).problem))
     top = min(last, _LAST_SAMPLE)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from db import Answer, Database, answer_rows, failed_tilings
+from db.answer_rows import AnswerRow
 from search_spaces import L2, Kernel, Problem, Refused, Soc, Target, Tiling
 from tuner.answers.decide import PASSED_OVER
 from tuner.answers.evidence import Key
@@ -15,6 +16,7 @@ from tuner.answers.failed import FailedTilings
 from tuner.answers.prediction import predicted_answer, rated_answer
 from tuner.answers.stored import (
     REACH,
+    LegalRow,
     StoredAnswers,
     answer_from,
     is_current,
@@ -133,6 +135,20 @@ class Resolver:
             and (problems is None or row.problem in problems)
         }
         return [replace(target_of(rows[key]), soc=soc) for key in sorted(rows)]
+
+    def plain_rows(self, soc: Soc) -> tuple[list[AnswerRow], set[str]]:
+        """Give the SoC's rows that serve as they are, and the keys of the problems that must be resolved.
+
+        It spares a reader of all answers the work of parsing them.
+        """
+        rows, version = self.stored.rows(soc), self.models.for_soc(soc).version
+        others = {each.problem for each in self.failed.on_chip(soc.name).listed()}
+        others |= {
+            row.problem
+            for row in rows
+            if not (isinstance(row, LegalRow) and row.soc == soc.key and is_current(row, version))
+        }
+        return [row for row in rows if row.problem not in others], others
 
     def each(self, targets: Sequence[Target]) -> Iterator[Answer]:
         """Resolve each target by itself, as an export does. Leave out those that have no answer today."""

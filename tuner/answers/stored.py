@@ -30,7 +30,7 @@ _Shelf = tuple[str, str, str]
 
 
 class LegalRow(AnswerRow):
-    """A row that `checked` has found to meet today's rules, for its own problem and core limit."""
+    """A row that `checked` has found to meet today's rules as it is, for its own problem and core limit."""
 
     __slots__ = ()
 
@@ -153,7 +153,9 @@ def checked(row: AnswerRow) -> AnswerRow:
     """Run the rules once, for a reader that serves the row many times and drops it when a kernel changes."""
     with suppress(InputError):  # A later release can store chips and types that are unknown here.
         target = target_of(row)
-        if may_serve(target, _tiling_of(row, target), frozenset()):
+        tiling = _tiling_of(row, target)
+        is_whole = not row.tiling or tiling == _parse_tiling(row.tiling)
+        if is_whole and may_serve(target, tiling, frozenset()):
             return LegalRow._make(row)
     return row
 
