@@ -1,6 +1,6 @@
 """The model's best `cann.matmul` tilings against the vendor's times: `python -m benchmarks.picks`.
 
-No row of `vendor_default.csv` is fitted. An unknown L2 policy is taken as cold, as everywhere.
+Only the 910B3 rows of `vendor_default.csv` are fitted. An unknown L2 policy is taken as cold.
 """
 
 import csv
