@@ -1,5 +1,5 @@
 PYTHON ?= python3
-# With EXTRAS=dev,torch the tests that need PyTorch run too. It is a large download.
+# With EXTRAS=dev,models,pypto the tests that need PyTorch, transformers and PyPTO run too. It is a large download.
 EXTRAS ?= dev
 # With SLOW=1 the tests that take over ten seconds run too.
 SLOW ?=
@@ -15,7 +15,13 @@ PINNED := --constraint constraints.txt
 KEEP_BYTECODE := env -u PYTHONDONTWRITEBYTECODE
 PLATFORMS := $(foreach tag,2014 _2_17 _2_24 _2_26 _2_27 _2_28,--platform manylinux$(tag)_$(ARCH))
 
-.PHONY: install demo test lint wheelhouse
+# The model takes some seconds to compile, once. Done here, no command or test has to wait for it.
+COMPILE_MODEL := $(BIN)/python -c 'from tuner.cost_model import CostModel; CostModel().warm_up()'
+LOWEST := .venv/lowest
+FLOORS := import tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+	print("\n".join(p["dependencies"] + p["optional-dependencies"]["postgres"]).replace(">=", "=="))
+
+.PHONY: install demo test lint lowest wheelhouse
 
 install: .venv/installed
 
@@ -24,6 +30,7 @@ demo: .venv/installed
 	$(BIN)/tilewright serve
 
 test: .venv/installed-$(EXTRAS)
+	$(KEEP_BYTECODE) $(COMPILE_MODEL)
 	$(KEEP_BYTECODE) $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(if $(SLOW),,-m 'not slow')
 
 lint: .venv/installed-$(EXTRAS)
@@ -31,6 +38,17 @@ lint: .venv/installed-$(EXTRAS)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Every dependency at the lowest version that pyproject.toml admits, and a test that reaches each.
+lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(PYTHON) -c '$(FLOORS)' > $(LOWEST)/floors.txt
+	$(LOWEST)/bin/pip --quiet install --no-compile -r $(LOWEST)/floors.txt httpx hypothesis pytest pytest-timeout
+	$(KEEP_BYTECODE) NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba $(LOWEST)/bin/pytest \
+		tests/unit/test_usage_errors.py tests/integration/test_service.py tests/integration/test_copying.py \
+		tests/integration/test_forgetting.py::test_the_command_asks_first_and_a_running_service_follows \
+		tests/acceptance/test_tune_replay.py::test_the_real_sweep_replays_the_same_for_the_same_seed \
+		tests/acceptance/test_fleet_faults.py::test_jobs_are_json_and_never_pickled
 
 wheelhouse: .venv/installed
 	$(PIP) wheel --no-deps --wheel-dir "$(WHEELHOUSE)" . clients/python/
@@ -43,6 +61,7 @@ wheelhouse: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(PIP) install $(PINNED) --editable .
+	$(COMPILE_MODEL)
 	@touch $@
 
 .venv/installed-%: pyproject.toml constraints.txt | .venv/pyvenv.cfg
