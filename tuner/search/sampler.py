@@ -8,8 +8,7 @@ import optuna
 from optuna.distributions import BaseDistribution, IntDistribution
 from optuna.study import Study
 from optuna.trial import FrozenTrial, TrialState, create_trial
-from scipy.special import ndtr, ndtri, stdtr
-from scipy.stats import rankdata
+from scipy.special import ndtr, stdtr
 
 from search_spaces.table import Floats, Ints, Table, Tiling
 from tuner.search.surrogate import Distances, Posterior
@@ -40,7 +39,7 @@ class TableSampler(optuna.samplers.BaseSampler):
     """Proposes the untried row with the greatest expected improvement on the best time.
 
     With `prior_us`, a Gaussian process learns the error of those predictions; without, it learns the
-    ranks of the times. Failed trials count as slow ones, and running trials steer the rest of their
+    speeds themselves. Failed trials count as slow ones, and running trials steer the rest of their
     batch elsewhere. Ask with `study.ask(sampler.space)`, and only while a row is untried.
     """
 
@@ -120,7 +119,7 @@ class TableSampler(optuna.samplers.BaseSampler):
 
 
 class _Belief:
-    """A score for every row, lower being faster: the log of its time, or without a prior its normal rank."""
+    """A score for every row, lower being faster: the log of its time, or without a prior minus its speed."""
 
     def __init__(
         self,
@@ -137,7 +136,9 @@ class _Belief:
         ran = np.isfinite(logs)
         if prior is None:
             self._base, self._scale = np.zeros(distances.rows), 1.0
-            errors = ndtri((rankdata(logs) - 0.5) / len(logs))
+            # Speeds, unlike times, spread the fast tilings apart and bunch the hopeless ones together.
+            speeds = np.exp(-logs)
+            errors = (speeds.mean() - speeds) / (speeds.std() or 1.0)
         else:
             self._base, self._scale = prior, doubt.error
             errors = logs - prior[rows]
