@@ -144,10 +144,10 @@ def client_hits(service: Server, stored: Sequence[Answer]) -> Iterator[Figure]:
         return table[m, n, k, dtype, trans_a, trans_b]
 
     def call_ns(find: Callable[..., Any], asked: Sequence[tuple[int, int, int]]) -> float:
-        started = time.perf_counter_ns()
+        started = time.thread_time_ns()
         for m, n, k in asked:
             find(m, n, k, dtype="bf16", trans_b=True)
-        return (time.perf_counter_ns() - started) / len(asked)
+        return (time.thread_time_ns() - started) / len(asked)
 
     with Client(service.url, soc=SOC.name, kernel=BASIC.name, timeout_s=120) as client:
         if any(
