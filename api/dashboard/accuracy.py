@@ -50,7 +50,7 @@ class Comparison:
             times_us[key].append(time_us)
         tied = np.isclose(self.predicted_us, self.predicted_us.min(), rtol=1e-9, atol=0)
         picked_us = geometric_mean([median(times_us[key]) for key in set(compress(keys, tied))])
-        return min(map(median, times_us.values())) / picked_us
+        return float(min(map(median, times_us.values())) / picked_us)
 
 
 @dataclass(frozen=True)

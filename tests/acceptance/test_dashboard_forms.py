@@ -2,12 +2,13 @@
 
 import json
 import re
+import time
 
 import pytest
 import sqlalchemy as sa
 from playwright.sync_api import expect
 
-from db import Database, changes, demand
+from db import Database, changes, demand, workers
 from db import campaigns as campaign_rows
 from search_spaces import Problem
 from tests.support.dashboard import (
@@ -84,6 +85,20 @@ def test_a_campaign_shows_its_lost_worker_its_failures_and_what_it_did_not_measu
     expect(reason).to_be_in_viewport(ratio=0.99)
 
 
+def test_the_wall_time_does_not_end_the_time_left_of_the_model_runner(page, db):
+    number, now = start(db, 1, 2, runner="model", wall_time_s=60), time.time()
+    worker = workers.Member("laptop-1", "laptop", "model", None, None, "")
+    with db.write() as connection:
+        campaign_rows.change(connection, number, runner="model", started_at=now - 3600)
+        update = sa.update(campaign_rows.problems).filter_by(campaign=number, position=1)
+        connection.execute(update.values(state="done", finished_at=now))
+        workers.beat(connection, worker, lost_after_s=600)
+    page.goto(f"/campaigns/{number}")
+    expect(page.locator("#summary")).to_contain_text(re.compile(r"Time left6\d min"))
+    with db.write() as connection:
+        workers.beat(connection, worker, lost_after_s=600, stopped=True)
+
+
 def test_a_campaigns_tilings_are_its_own(page, db):
     store(db, answer("11x64x64", 5), answer("12x64x64", 5), answer("11x64x64", 1, "measured", "cann.matmul"))
     page.goto(f"/campaigns/{start(db, 11)}")
@@ -151,6 +166,8 @@ def test_an_upload_keeps_its_form_after_errors_and_a_double_click_starts_one_cam
     page.get_by_role("button", name="Start").dblclick()
     expect(page.locator("#state")).to_be_visible()
     assert [each.budget for each in campaigns.list_campaigns(db) if each.name == name] == [5]
+    page.goto("/data")
+    expect(page.locator("#workloads tbody tr")).to_contain_text(name)
 
 
 def test_a_configuration_takes_every_entry_of_the_scales_menu(page):

@@ -19,7 +19,7 @@ from search_spaces.target import parse_l2
 from search_spaces.values import parse_int, parse_positive
 from tuner import campaigns
 from tuner.runners.choice import RUNNERS
-from tuner.workloads import Workload, WorkloadOptions, coverage_text, plan, read_upload
+from tuner.workloads import Plan, Workload, WorkloadOptions, coverage_text, plan, read_upload
 from tuner.workloads.naming import name_of_content
 
 router = page_router()
@@ -62,6 +62,7 @@ def show(request: Request, key: str) -> Response:
         key=key,
         preview=preview,
         plan=planned,
+        assumed_of_all=_assumed_of_all(planned),
         coverage=coverage_text(planned, preview.soc),
         defaults=campaigns.CampaignOptions(),
         runners=RUNNERS,
@@ -84,6 +85,12 @@ def start(request: Request, context: AppContext, key: str, form: TrustedForm) ->
             )
             preview = request.app.state.previews[key] = replace(preview, campaign=number)
     return RedirectResponse(f"/campaigns/{preview.campaign}", 303)
+
+
+def _assumed_of_all(planned: Plan) -> tuple[str, ...]:
+    """Give the assumptions that hold for every problem, which the page says only once."""
+    assumed = [job.entry.assumed for job in planned.jobs] or [()]
+    return tuple(each for each in assumed[0] if all(each in others for others in assumed))
 
 
 def _campaign_options(form: FormData) -> campaigns.CampaignOptions:
