@@ -17,7 +17,7 @@ TUTORIAL_URL = "http://127.0.0.1:8000"
 
 
 def blocks(name, language):
-    text = PAGES[name].read_text().replace("\\\n", "")
+    text = PAGES[name].read_text("utf-8").replace("\\\n", "")
     return re.findall(rf"^ *```{language}\n(.*?)^ *```", text, re.DOTALL | re.MULTILINE)
 
 
@@ -78,7 +78,7 @@ def test_the_tutorial_prints_what_it_shows(clone):
 
 def test_the_chinese_readme_has_the_english_commands():
     def every_command(name):
-        inline = re.findall(r"`(tilewright [^`]*)`", PAGES[name].read_text())
+        inline = re.findall(r"`(tilewright [^`]*)`", PAGES[name].read_text("utf-8"))
         return inline, commands(name), [words for words, _ in transcript(name)]
 
     assert all(every_command("README.md"))
@@ -86,7 +86,7 @@ def test_the_chinese_readme_has_the_english_commands():
 
 
 def test_the_reference_names_every_command():
-    reference = PAGES["reference.md"].read_text()
+    reference = PAGES["reference.md"].read_text("utf-8")
     for name, command in get_command(build_app()).commands.items():
         assert f"`{name}" in reference
         for part in getattr(command, "commands", ()):
@@ -108,14 +108,14 @@ def test_a_pages_commands_have_the_options_that_it_gives_them(name):
 @pytest.mark.parametrize("name", PAGES)
 def test_a_pages_links_lead_somewhere(name):
     page = PAGES[name]
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
 
 
 def test_the_readme_links_every_page():
-    linked = set(re.findall(r"\(docs/([\w-]+\.md)", PAGES["README.md"].read_text()))
+    linked = set(re.findall(r"\(docs/([\w-]+\.md)", PAGES["README.md"].read_text("utf-8")))
     assert linked == {path.name for path in ROOT.glob("docs/*.md")}
