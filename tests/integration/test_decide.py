@@ -8,6 +8,7 @@ from db import Status, answers, toolchains
 from search_spaces import Problem, Rule, Target, get_kernel
 from tests.support.scripted_device import BASIC, CANN, MODEL, SOC, result, stored_answer, stored_rows
 from tuner.answers import lookup, recording
+from tuner.cost_model import CostModel
 from tuner.cost_model.optimum import best_tiling
 
 OLD, NEW = "CANN 8.0.RC3", "CANN 8.5.0"
@@ -174,7 +175,9 @@ def test_a_time_of_the_whole_chip_is_none_of_two_cores(db):
     whole = Target(SOC, get_kernel("pypto.matmul"), BASIC.problem)
     limited = replace(whole, soc=SOC.limited(2))
     record(db, (whole.stock(), 10), target=whole)
-    assert lookup(db, [limited]).source == "model"
+    borrowed = lookup(db, [limited])
+    assert borrowed.source != "measured"
+    assert borrowed.time_us == pytest.approx(CostModel().predict_one(limited, borrowed.tiling))
     record(db, (whole.stock(), 80), target=limited)
     assert [lookup(db, [t]).time_us for t in (whole, limited)] == [10, 80]
 
