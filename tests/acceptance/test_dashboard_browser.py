@@ -11,6 +11,7 @@ from tests.support.dashboard import (
     PHONE,
     answer,
     chromium,
+    downloaded,
     fits_the_window,
     held_replies,
     store,
@@ -71,9 +72,7 @@ def test_from_a_profile_to_an_export(browser, cli, shared):
             page.get_by_role("link", name="Download CSV").click()
         assert 0 < len(list(csv.DictReader(view.value.path().read_text().splitlines()))) == rows.count()
         page.get_by_text("Export", exact=True).click()
-        with page.expect_download() as snapshot:
-            page.get_by_role("button", name="Snapshot").click()
-        assert "151936" in snapshot.value.path().read_text()
+        assert "151936" in downloaded(page, page.get_by_role("button", name="C++ header")).read_text()
 
         page.keyboard.press("Escape")
         expect(page.get_by_text("Export", exact=True)).to_be_focused()

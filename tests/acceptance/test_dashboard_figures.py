@@ -120,7 +120,8 @@ def test_a_row_has_its_interval_its_note_its_share_of_the_bandwidth_and_its_gain
     (row,) = csv.DictReader(path.read_text().splitlines())
     assert float(row["gain"]) == pytest.approx(predicted.stock_us / predicted.time_us, abs=1e-3)
     assert float(row["share_of_bandwidth"]) == pytest.approx(share, abs=1e-3)
-    page.get_by_role("link", name="Note:").click()
+    expect(page.get_by_title(predicted.note)).to_have_text("*")
+    page.locator("a[data-row]").click()
     expect(page.locator("#answer-note")).to_have_text(predicted.note)
     expect(page.locator("#summary")).to_contain_text(re.compile(rf"{interval}\s+Share of bandwidth"))
 
