@@ -96,7 +96,10 @@ def kernels_named(name: str) -> tuple[Kernel, ...]:
     wanted = name.strip().lower()
     found = tuple(kernel for kernel in list(KERNELS.values()) if wanted in (kernel.name, kernel.family))
     if not found:
-        raise FieldError("kernel", f"unknown kernel or family {shown(name)}; kernels: {', '.join(KERNELS)}")
+        known = ", ".join(KERNELS)
+        if wanted.partition(".")[0] not in BUILT_IN_FAMILIES:
+            known += ". A kernel of your own is known once a command has been given its file as --kernel"
+        raise FieldError("kernel", f"unknown kernel or family {shown(name)}; kernels: {known}")
     return found
 
 

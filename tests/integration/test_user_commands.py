@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from db import Database, Status, measurements
-from search_spaces import InputError, Problem, Target, get_soc
-from search_spaces.kernels.user import read_kernel_file
+from search_spaces import InputError, Problem, Target, get_soc, register
+from search_spaces.kernels.user import Definition, kernel_of, read_kernel_file
 from tests.support.npu import needs_stand_ins, use_npu
 from tests.support.processes import wait_for
 from tests.support.user_kernels import BEST, BOWL, KNOBS, MEASURE
+from tuner.answers.user_kernels import use_kernel_file
 from tuner.runners.command import CommandRunner
 
 CPU = get_soc("cpu")
@@ -56,6 +57,11 @@ def is_running(pid):
         ("echo time_us=12,5", Status.CRASH, "not a time"),
         ("echo setup_time_us=3", Status.CRASH, "printed no time"),
         ("echo time_us=1; echo status=wrong_result; exit 1", Status.WRONG_RESULT, "wrong result"),
+        (
+            "echo status=wrong_result; head -c 5000000 /dev/zero; echo; echo time_us=1",
+            Status.WRONG_RESULT,
+            "",
+        ),
     ],
 )
 def test_a_failure_is_named_and_its_output_kept(lab, script, status, detail):
@@ -72,11 +78,12 @@ def test_the_time_is_the_median_of_the_samples_that_the_pattern_finds(lab):
 
 
 def test_a_hung_command_is_killed_with_its_children(lab):
-    script = "sleep 99 & echo $! >> pids; setsid sleep 99 & echo $! >> pids; echo waiting; wait"
+    daemon = "(setsid sleep 99 & echo $! >> pids); "
+    script = daemon + "sleep 99 & echo $! >> pids; setsid sleep 99 & echo $! >> pids; echo waiting; wait"
     [result] = measure(lab.write(KNOBS + MEASURE + "timeout = 1", script), [BEST])
     assert result.status == Status.TIMEOUT
     assert result.detail.endswith("waiting")
-    assert len(lab.lines("pids")) == 2
+    assert len(lab.lines("pids")) == 3
     wait_for(lambda: not any(map(is_running, lab.lines("pids"))), 20)
 
 
@@ -105,6 +112,11 @@ def test_builds_run_side_by_side_once_each_until_a_source_changes(lab):
         assert [result.time_us for result in results] == [125, 116, 109, 100]
     assert sorted(lab.lines("built.log")) == ["4", "8"]
     assert measure(lab.write(KNOBS + BUILT, "echo time_us=7"), [BEST])[0].time_us == 7
+
+
+def test_a_file_that_the_build_names_rebuilds_even_if_sources_omits_it(lab):
+    text = KNOBS + '[measure]\nbuild = ["cp", "bench.sh", "{out}"]\nrun = ["sh", "{out}"]'
+    assert [measure(lab.write(text, f"echo time_us={n}"), [BEST])[0].time_us for n in (1, 2)] == [1, 2]
 
 
 def test_a_failed_build_is_a_compile_error_and_is_not_cached(lab):
@@ -164,7 +176,25 @@ def test_a_failing_stock_tiling_stops_the_run_and_is_tried_again(lab):
         lab.tune(["64x64x64", "32x32x32"])
     assert len(lab.lines("tried.log")) == 1
     (lab.folder / "licence").touch()
-    assert lab.tune().answers[0].stock_us == 230
+    [tuned] = lab.tune().tuned
+    assert (tuned.outcome.answer.stock_us, tuned.outcome.notes) == (230, ())
+
+
+def test_after_every_tiling_failed_a_mended_host_tries_them_again(lab):
+    text = f'name = "acme.gemm"\n[knobs]\nrows = [1, 2, 4, 8, 16]\ndepth = [4]\n{MEASURE}'
+    lab.write(text, "cat licence || exit 1\n" + BOWL)
+    for _ in range(2):
+        with pytest.raises(InputError, match=r"(?s)every tiling that was tried failed.*licence"):
+            lab.tune()
+    (lab.folder / "licence").touch()
+    assert lab.tune().answers[0].tiling == BEST
+
+
+def test_a_worker_refuses_a_stored_kernel_with_other_knobs_than_its_file(lab):
+    file = use_kernel_file(lab.write(), None)
+    register(kernel_of(Definition.parse({"name": "acme.gemm", "knobs": {"x": [1]}}), file.kernel.sources))
+    with pytest.raises(InputError, match="other sources, commands or knobs"):
+        CommandRunner(file).renewed()
 
 
 def test_with_no_stock_nothing_is_a_baseline_and_only_total_failure_stops(lab):
@@ -181,6 +211,14 @@ def test_what_no_command_uses_is_pointed_out(lab):
     lab.write(KNOBS + MEASURE.replace('"{depth}"', '"4"'))
     [tuned] = lab.tune(budget=2, trans_b=True).tuned
     assert tuned.outcome.notes == ("acme.gemm: its commands do not use {depth}, {trans_b}",)
+
+
+def test_an_illegal_stock_tiling_and_an_unused_device_are_pointed_out(lab):
+    lab.write(KNOBS.replace("rows = 1\n", "rows = 32\n") + MEASURE)
+    [tuned] = lab.tune("8x64x64", soc="910b3", device=63, budget=2).tuned
+    unused, stock = tuned.outcome.notes
+    assert unused.endswith("do not use {device}")
+    assert "its stock tiling is not legal here: the rule is that m % rows == 0" in stock
 
 
 def function_results(lab, soc, rows):

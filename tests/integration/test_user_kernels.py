@@ -73,6 +73,20 @@ def test_an_untuned_shape_gets_the_nearest_legal_winner_or_stock_with_no_time(la
     ]
 
 
+def test_an_untuned_shape_avoids_what_failed_on_another(lab):
+    knobs = KNOBS.replace("rows = 1\n", "rows = 32\n").replace("[1, 2, 3, 4, 5, 6]", "[1]")
+    lab.write(knobs + MEASURE, "[ $1 = 4 ] && echo status=wrong_result; " + BOWL)
+    lab.tune()
+    assert look(lab, "12x64x64").tiling == {"rows": 2, "depth": 1}
+
+
+def test_with_like_the_search_goes_on_where_the_model_sees_no_hope(lab):
+    knobs = "[knobs]\nx = [16, 32, 64, 128]\ny = [32, 64, 128, 256]\n[as]\nl1_m = 'x'\nl1_n = 'y'\n[measure]"
+    text = LIKE.replace("[measure]", knobs).replace("{l1_m}", "{x}").replace('{l1_n}", "{l1_k}', "{y}")
+    lab.write(text, "echo time_us=$(($1 + $2 == 48 ? 50 : 60000 / ($1 + $2)))")
+    assert lab.tune("1024x1024x1024", soc="910b3").answers[0].tiling == {"x": 16, "y": 32}
+
+
 def test_a_problem_that_no_tiling_fits_is_skipped(lab):
     lab.write(KNOBS.replace("m % rows", "m % (2 * rows)") + MEASURE)
     result = lab.tune(["63x64x64", "64x64x64"], budget=2)

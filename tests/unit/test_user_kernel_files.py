@@ -36,12 +36,13 @@ def read(tmp_path):
         "x & (x - 1) == 0 and y << 2 != 8 and m >> x > 3",
         "(x if y > 2 else -x) + max(x, y, 3) >= abs(min(x, y) - 9)",
         "x / y > 1.5 or y in (1, 5) or x not in [2, 3, 4]",
+        "x in {1, 2} and trans_b == false and dtype in {'fp16'}",
         "dtype in ('fp16',) and out_dtype == dtype and not trans_b and x * 1e5 * in_bytes < l1_bytes",
     ],
 )
 def test_a_rule_means_what_it_does_in_python(text):
     table = Table({"x": range(1, 9)}).cross(y=range(1, 7))
-    facts = P.to_fields() | {"in_bytes": 2, "l1_bytes": NPU.l1_bytes}
+    facts = P.to_fields() | {"false": False, "in_bytes": 2, "l1_bytes": NPU.l1_bytes}
     expected = [bool(eval(text, facts | row)) for row in table]
     rule = Expression("rule", text, "xy", is_condition=True)
     assert rule.value(P, NPU, table.columns).tolist() == expected
@@ -79,6 +80,7 @@ def test_a_rule_that_divides_by_zero_or_overflows_does_not_hold(text):
         (NAME + 'rules = ["x = 1"]\n' + KNOB, "expected arithmetic"),
         (NAME + "rules = [\"dtype == 'fp17'\"]\n" + KNOB, "'fp17' is not one of"),
         (NAME + "rules = [\"open('made', 'w') == 1\"]\n" + KNOB, "is not allowed"),
+        (NAME + 'rules = ["x in ()"]\n' + KNOB, "is not allowed"),
         (NAME + 'rules = ["x.real > 0"]\n' + KNOB, "is not allowed"),
         (NAME + f'rules = ["{"-" * 500}x > 0"]\n' + KNOB, "nested"),
         (NAME + KNOB + "[measure]", "measure.run: expected a list"),
@@ -117,6 +119,11 @@ def test_a_huge_space_is_sampled_even_under_tight_rules(read, rules, rows):
     seeds = read(f"{NAME}rules = {rules}\n[knobs]\n{knobs}").seeds(P, CPU)
     assert len(seeds) == rows
     assert all(len(set(column)) == 100 for column in seeds.columns.values())
+
+
+def test_a_narrowed_knob_that_fits_nothing_is_refused_by_the_rule_that_it_breaks(read):
+    with pytest.raises(Refused, match="l1_m=7"):
+        read(LIKE + "[knobs]\nl1_m = [7]").seeds(P, NPU)
 
 
 def test_a_rule_with_no_knob_refuses_problems(read):

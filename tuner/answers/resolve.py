@@ -10,8 +10,9 @@ from dataclasses import dataclass, field, replace
 from db import Answer, Database, answer_rows, failed_tilings
 from db.answer_rows import AnswerRow
 from search_spaces import L2, Kernel, Problem, Refused, Soc, Target, Tiling
+from search_spaces.registry import added_kernels
 from tuner.answers.decide import PASSED_OVER
-from tuner.answers.evidence import Key
+from tuner.answers.evidence import Key, key_of
 from tuner.answers.failed import FailedTilings
 from tuner.answers.prediction import predicted_answer, rated_answer
 from tuner.answers.stored import (
@@ -38,6 +39,14 @@ class _Unknown:
     target: Target
     neighbours: list[Tiling]
     failed: frozenset[Key]
+    suspects: frozenset[Key]
+    """What failed on other shapes, where no model says which of the remaining tilings is sensible."""
+
+    def best(self, model: CostModel) -> Answer:
+        if self.suspects:
+            with suppress(Refused):
+                return predicted_answer(model, self.target, self.failed | self.suspects)
+        return predicted_answer(model, self.target, self.failed)
 
     def borrowed(self, model: CostModel, best: Answer) -> Iterator[Answer]:
         """Give the neighbours' tilings that may serve here, nearest first."""
@@ -63,7 +72,7 @@ class Miss:
         borrowed: list[Answer] = []
         for unknown in self.unknown:
             try:
-                best = predicted_answer(self.model, unknown.target, unknown.failed)
+                best = unknown.best(self.model)
             except Refused:
                 if not found and unknown is self.unknown[-1]:
                     raise
@@ -92,6 +101,9 @@ class Resolver:
             else:
                 stored = StoredAnswers(answer_rows.around(connection, soc, around, REACH))
                 failed = FailedTilings(failed_tilings.read(connection, soc=soc.name, problem=around.key))
+                for kernel in added_kernels():
+                    if not kernel.has_model(soc):
+                        failed.add(failed_tilings.read(connection, soc=soc.name, kernel=kernel.name))
             return cls(stored, failed, Models.read(connection))
 
     def resolve(self, targets: Sequence[Target]) -> Answer:
@@ -106,8 +118,12 @@ class Resolver:
     def miss(self, targets: Sequence[Target]) -> Miss:
         """Gather what the model needs, so that another process can run it."""
         found = {target: self.stored_answer(target) for target in targets}
-        unknown = (_Unknown(t, self.stored.neighbours(t), self.failed.of(t)) for t in targets if not found[t])
+        unknown = (self._unknown(target) for target in targets if not found[target])
         return Miss(self.models.for_soc(targets[0].soc), tuple(filter(None, found.values())), tuple(unknown))
+
+    def _unknown(self, t: Target) -> _Unknown:
+        suspects = frozenset() if t.has_model else self.failed.of_kind(t) - {key_of(t.stock())}
+        return _Unknown(t, self.stored.neighbours(t), self.failed.of(t), suspects)
 
     def stored_answer(self, target: Target) -> Answer | None:
         """Give the stored answer if it may still serve. The whole chip's serves any limit that it fits."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from db import Answer, Database
-from search_spaces import Target
+from search_spaces import Refused, Target
 from tuner.answers import Resolver, lookup
 from tuner.answers.prediction import predicted_answer
 from tuner.answers.recording import store_predictions
@@ -45,13 +45,21 @@ def tune_problem(
     """
     refusals = {target: reason for target in targets if (reason := runner.refusal(target))}
     failed = Resolver.load(db, targets[0].soc, targets[0].problem).failed
-    predictions = [predicted_answer(model, target, failed.of(target)) for target in targets]
+    predictions, exhausted = [], []
+    for target in targets:
+        try:
+            predictions.append(predicted_answer(model, target, failed.of(target)))
+        except Refused:
+            if not runner.runs_commands:
+                raise
+            # Where all of a user's tilings failed, the host was probably at fault, and may be mended by now.
+            exhausted.append(predicted_answer(model, target))
     with db.write() as connection:
         store_predictions(connection, [each for each in predictions if each.target.has_model])
 
     notes = _refusal_notes(refusals) if runner.measures else []
     trials = 0
-    if measurable := [prediction for prediction in predictions if prediction.target not in refusals]:
+    if measurable := [each for each in (*predictions, *exhausted) if each.target not in refusals]:
         # Optuna and scipy take most of a second to import, which an answer from the model must not pay.
         from tuner.search.run import Run
 

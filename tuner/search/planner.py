@@ -6,6 +6,7 @@ import numpy as np
 
 from search_spaces import Table, Target, Tiling
 from tuner.answers.evidence import Key, has_vendor_stock, key_of
+from tuner.runners import Runner
 from tuner.search.budget import OUR_SAMPLER, Budget
 from tuner.search.candidates import Candidates
 from tuner.search.optuna_samplers import OptunaSearch
@@ -34,9 +35,9 @@ def batch_size(trials: int) -> int:
 class Planner:
     """Each batch follows from the state given, so a resumed search just goes on."""
 
-    def __init__(self, kernels: Sequence[Candidates], budget: Budget, retimes: bool) -> None:
+    def __init__(self, kernels: Sequence[Candidates], budget: Budget, runner: Runner) -> None:
         self._kernels = sorted(kernels, key=lambda kernel: kernel.predicted_us.min())
-        self._trials, self._retimes = budget.trials, retimes
+        self._trials, self._retimes = budget.trials, runner.retimes
         self._blank = {name: 0 for kernel in kernels for name in kernel.table.columns}
         table = Table.join(
             Table({**self._blank, **kernel.table.columns, "kernel": number})
@@ -45,6 +46,8 @@ class Planner:
         prior_us = np.concatenate([kernel.predicted_us for kernel in self._kernels])
         doubts = [kernel.doubt for kernel in kernels]
         self._is_modelled = all(doubt == MODEL_DOUBT for doubt in doubts)
+        # A user's kernel is only like the modelled one, so the model cannot rule out its untried tilings.
+        self._may_stop_early = self._is_modelled and not runner.runs_commands
         if None in doubts:
             self._sampler = TableSampler(table, None, budget.seed)
         else:
@@ -101,7 +104,7 @@ class Planner:
         study = self._sampler.study(results)
         best_us = _best_us(state)
         timed = sum(time_us is not None for _, time_us in results)
-        if self._is_modelled and best_us and timed >= _LEAST_RESULTS:
+        if self._may_stop_early and best_us and timed >= _LEAST_RESULTS:
             chance = self._sampler.chance_to_beat(study, best_us / (1 + LEAST_MARGIN), left)
             if chance < _LEAST_CHANCE:
                 return []

@@ -56,12 +56,16 @@ class Progress:
         if not runner.retimes:
             # A recording keeps the toolchains of its rows, and would give the same failure again.
             barred = certain = barred | {key_of(row.tiling) for row in alike if row.status != Status.OK}
+        faults = [row for row in alike if row.status != Status.OK]
+        if runner.runs_commands:
+            # What has run well since the host was mended is no longer worth showing.
+            faults = [row for row in faults if key_of(row.tiling) in barred]
         return cls(
             measured_times(row for row in alike if comparable(row) and key_of(row.tiling) not in barred),
             certain,
-            Counter(row.status for row in alike if row.status != Status.OK),
+            Counter(row.status for row in faults),
             in_outage=bool(alike) and alike[-1].fingerprint in doubted,
-            last_faults={row.status: row for row in alike if row.status != Status.OK},
+            last_faults={row.status: row for row in faults},
         )
 
     def after(self, asked: Iterable[tuple[Key, int]]) -> "Progress":

@@ -62,7 +62,7 @@ class Run:
             state = self.state()
             wider = [kernel.widened(model, state[kernel.target].timed) for kernel in kernels]
             if planner is None or any(map(operator.is_not, wider, kernels)):
-                kernels, planner = wider, Planner(wider, budget, self._runner.retimes)
+                kernels, planner = wider, Planner(wider, budget, self._runner)
             batch = planner.next_batch(state, self.spent())
             if not batch:
                 break

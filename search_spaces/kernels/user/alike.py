@@ -38,6 +38,8 @@ class AlikeKernel(UserKernel):
         """Give the tilings of `like` that these stand for."""
 
     def unsupported(self, p: Problem, soc: Soc) -> str | None:
+        if not soc.is_npu:
+            return f"it is like {self.like.name}, which needs an NPU: name the chip, or leave out `like`"
         return self.like.unsupported(p, soc) or self.limit(p, soc)
 
     def defect(self, p: Problem, soc: Soc) -> str | None:

@@ -22,6 +22,7 @@ PROBLEM_NAMES = (*FIELDS, "in_bytes", "weight_bytes", "out_bytes")
 CHIP_NAMES = ("cube_cores", "vector_cores", *(f.name for f in fields(Soc) if f.name.endswith("_bytes")))
 _MOST_CHARACTERS = 1000
 _MOST_NESTING = 100
+_TOML_TRUTHS = {"true": 1, "false": 0}
 
 _Values = Mapping[str, Any]
 _Formula = Callable[[_Values], Any]
@@ -110,11 +111,15 @@ class Expression:
         match node:
             case ast.Constant(int() | float() as number) if abs(number) < 2**63:
                 return lambda _: np.float64(number)
+            case ast.Name(name) if name in _TOML_TRUTHS and name not in self._known:
+                return lambda _: np.float64(_TOML_TRUTHS[name])
             case ast.Name(name):
                 return self._name(name)
             case ast.Compare(ast.Name(name), [relation], [other]) if name in CHOICES:
                 return self._choice(name, relation, other)
-            case ast.Compare(left, [ast.In() | ast.NotIn() as relation], [ast.Tuple(each) | ast.List(each)]):
+            case ast.Compare(
+                left, [ast.In() | ast.NotIn() as relation], [ast.Tuple(each) | ast.List(each) | ast.Set(each)]
+            ) if each:
                 wanted = isinstance(relation, ast.In)
                 return applied(lambda x, *ys: np.not_equal(sum(x == y for y in ys), 0) == wanted, left, *each)
             case ast.Compare(left, relations, rest) if all(type(each) in _OPERATORS for each in relations):
@@ -154,7 +159,7 @@ class Expression:
                 return lambda values: np.float64((values[name] == values[field]) == equal)
             case ast.Eq() | ast.NotEq(), _:
                 nodes = [other]
-            case ast.In() | ast.NotIn(), ast.Tuple(each) | ast.List(each):
+            case ast.In() | ast.NotIn(), ast.Tuple(each) | ast.List(each) | ast.Set(each):
                 nodes = each
             case _:
                 raise self._not_a_choice(name)

@@ -96,7 +96,8 @@ def _command(key: str, value: object, names: Collection[str]) -> Command:
     if not command or not command[0]:
         raise checks.expected(key, what, value)
     if unknown := placeholders(command).difference(names):
-        raise FieldError(key, f"{{{min(unknown)}}} is unknown: expected one of {', '.join(names)}")
+        known = f"one of {', '.join(names)}; double a brace that is meant as it stands"
+        raise FieldError(key, f"{{{min(unknown)}}} is unknown: expected {known}")
     return command
 
 

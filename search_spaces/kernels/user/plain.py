@@ -87,6 +87,7 @@ class UserKernel(Kernel):
         legal = self.keep_legal(p, soc, proposed)
         if not len(legal):
             example = proposed.row(0) if len(proposed) else self._first_values()
+            example |= {name: v[0] for name, v in self.definition.values.items() if example[name] not in v}
             broken = "; ".join(self.violations(p, soc, example).values())
             reason = f"no tiling meets the rules for {p.shape}: for example, {broken}"
             raise Refused("kernel", f"{self.name}: {reason}")

@@ -52,6 +52,8 @@ def lookup(
     if form["time_us"] is None:
         origin = _UNTIMED_SOURCES.get(answer.tier, _SOURCES["fallback"])
         print(f"No time: this shape was not measured, and the kernel has no model. This is {origin}.")
+    elif answer.stale and answer.target.kernel.own_versions:
+        print(f"{time_text(answer.time_us)} us (stale: measured with other sources, commands or toolchain)")
     else:
         print(f"{time_text(answer.time_us)} us ({_SOURCES[answer.tier]})")
     if answer.low_us and answer.high_us:

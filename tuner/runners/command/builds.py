@@ -6,12 +6,15 @@ import os
 import shutil
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from search_spaces.kernels.user.measure import Command, Measure, filled
 from tuner.runners.command.execution import Finished, execute
 from tuner.runners.device_lock import folder_lock
+
+_CODE = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cce", ".asc", ".h", ".hpp", ".py", ".sh", ".mk", ".cmake")
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,8 @@ class Build:
     def of(cls, measure: Measure, sources: str, values: Mapping[str, object]) -> "Build":
         """`sources` is the digest of the sources, and `values` fill the placeholders."""
         asked = filled(measure.build, {**values, "out": ""})
-        key = json.dumps([sources, str(measure.folder), asked, _program_version(asked[0])])
+        inputs = _program_version(asked[0], measure.folder), _named_code(asked, measure.folder)
+        key = json.dumps([sources, str(measure.folder), asked, *inputs])
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tilewright", "builds")
         folder = cache.absolute() / hashlib.sha256(key.encode()).hexdigest()[:32]
         return cls(measure, filled(measure.build, {**values, "out": folder / "work" / "out"}), folder)
@@ -53,7 +57,17 @@ class Build:
         return None
 
 
-def _program_version(program: str) -> object:
+def _program_version(program: str, folder: Path) -> object:
     """Give something that changes when the compiler is upgraded, or another one comes first on PATH."""
-    found = shutil.which(program)
+    found = shutil.which(str(folder / program) if "/" in program else program)
     return found and [found, Path(found).stat().st_mtime_ns]
+
+
+def _named_code(command: Command, folder: Path) -> list[str]:
+    """Digest the code files that a command names, so that an edit rebuilds even if `sources` omits them."""
+    digests = []
+    for word in command:
+        if word.endswith(_CODE):
+            with suppress(OSError):  # Not every such word is a file.
+                digests.append(hashlib.sha256((folder / word).read_bytes()).hexdigest())
+    return digests

@@ -1,11 +1,13 @@
 """Runs one of a user's commands, keeps the end of its output, and leaves none of its processes behind."""
 
 import os
+import re
 import selectors
 import signal
 import subprocess
 import threading
 import time
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,6 +15,11 @@ from pathlib import Path
 
 _KEPT_BYTES = 1 << 22
 _SHOWN_CHARACTERS, _SHOWN_LINES = 3000, 20
+_WRONG_RESULT = re.compile(rb"(?<!\w)status[ \t]*=[ \t]*wrong_result\b")
+_OVERLAP_BYTES = 256
+"""Is searched again with each chunk of output, since a chunk can end in the middle of a word."""
+_MARK = "TILEWRIGHT_COMMAND_ID"
+"""An environment variable by which a command's processes are found once they have left it."""
 _POLL_S = 0.02
 _EXIT_WAIT_S = 10
 _GUARD = ("/bin/sh", "-c", "trap '' TERM HUP; read _; kill -9 0")
@@ -26,6 +33,8 @@ class Finished:
     exit_status: int | None
     """None where it was stopped."""
     seconds: float
+    said_wrong_result: bool
+    """Whether it printed `status=wrong_result`, however much it printed after that."""
 
     @property
     def ending(self) -> str:
@@ -52,13 +61,14 @@ def execute(
     with _guarded(command, folder) as process, selectors.DefaultSelector() as selector:
         assert process.stdout is not None
         selector.register(process.stdout, selectors.EVENT_READ)
-        output, status = bytearray(), None
+        output, status, is_wrong = bytearray(), None, False
         while time.monotonic() < started + timeout_s and not (cancelled and cancelled.is_set()):
             # The end of the output does not say that it has ended: a child can hold the pipe open.
             status = process.poll()
             if selector.select(_POLL_S if status is None else 0):
                 chunk = os.read(process.stdout.fileno(), _KEPT_BYTES)
                 output += chunk
+                is_wrong |= bool(_WRONG_RESULT.search(output, len(output) - len(chunk) - _OVERLAP_BYTES))
                 del output[:-_KEPT_BYTES]
                 if not chunk:
                     selector.unregister(process.stdout)
@@ -66,15 +76,17 @@ def execute(
                         process.wait(_POLL_S)
             elif status is not None:
                 break
-    return Finished(output.decode(errors="replace"), status, time.monotonic() - started)
+    return Finished(output.decode(errors="replace"), status, time.monotonic() - started, is_wrong)
 
 
 @contextmanager
 def _guarded(command: Sequence[str], folder: Path) -> Iterator[subprocess.Popen[bytes]]:
+    mark = uuid.uuid4().hex
     with subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0) as guard:
         process = subprocess.Popen(
             command,
             cwd=folder,
+            env={**os.environ, _MARK: mark},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -84,7 +96,7 @@ def _guarded(command: Sequence[str], folder: Path) -> Iterator[subprocess.Popen[
             yield process
         finally:
             # Some leave the group, as under `timeout` or `setsid`.
-            family = _with_descendants(process.pid) if process.poll() is None else []
+            family = _family(process.pid, mark) if process.poll() is None else []
             for target in (-guard.pid, *family):
                 with suppress(ProcessLookupError, PermissionError):
                     os.kill(target, signal.SIGKILL)
@@ -95,13 +107,15 @@ def _guarded(command: Sequence[str], folder: Path) -> Iterator[subprocess.Popen[
             process.stdout.close()
 
 
-def _with_descendants(pid: int) -> list[int]:
-    """List a process and all below it, where the system has `/proc`."""
-    parents = {}
+def _family(pid: int, mark: str) -> list[int]:
+    """List a process, all below it, and the orphans that carry its mark, where the system has `/proc`."""
+    parents, marked = {}, []
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError, IndexError):
             parents[int(stat.parent.name)] = int(stat.read_bytes().rpartition(b")")[2].split()[1])
+            if f"{_MARK}={mark}".encode() in stat.with_name("environ").read_bytes():
+                marked.append(int(stat.parent.name))
     family = [pid]
     for member in family:
         family.extend(child for child, parent in parents.items() if parent == member)
-    return family
+    return [*family, *marked]

@@ -29,7 +29,6 @@ from tuner.runners.npu.child import link_packages
 from tuner.runners.npu.device import Device, DeviceError
 from tuner.runners.processes import usable_cores
 
-_WRONG_RESULT = re.compile(r"(?<!\w)status[ \t]*=[ \t]*wrong_result\b")
 _METHOD = re.compile(r"^timed_by=(\w+)$", re.MULTILINE)
 _MOST_BUILDS = 16
 _MOST_SAMPLES = 1000
@@ -54,14 +53,24 @@ class CommandRunner(Runner):
         return function.refusal(target) if self._measure.function else None
 
     def cautions(self, target: Target) -> list[str]:
+        """Say where the timings may not mean what the user takes them to."""
+        cautions, stock = [], target.stock()
+        if unused := self._unused(target):
+            cautions.append(f"its commands do not use {', '.join(f'{{{name}}}' for name in unused)}")
+        if stock and (broken := target.violations(stock)):
+            reason = next(iter(broken.values()))
+            cautions.append(f"there is no gain to show, as its stock tiling is not legal here: {reason}")
+        return [f"{target.kernel.name}: {text}" for text in cautions]
+
+    def _unused(self, target: Target) -> list[str]:
         """Name what varies and reaches no command, since the timings then say nothing about it."""
         if self._measure.function:
             return []
         fields = [pair.partition("=")[0] for pair in target.problem.key.split(",")[1:]]
         used = placeholders(self._measure.build + self._measure.run)
-        knobs = _free_knobs(target, used)
-        unused = ", ".join(f"{{{name}}}" for name in (*knobs, "m", "n", "k", *fields) if name not in used)
-        return [f"{target.kernel.name}: its commands do not use {unused}"] if unused else []
+        device = ["device"] if self._device.index and target.soc.is_npu else []
+        varied = *_free_knobs(target, used), "m", "n", "k", *fields, *device
+        return [name for name in varied if name not in used]
 
     def measure(
         self, target: Target, tilings: Sequence[Tiling | None], best_us: float | None = None
@@ -87,9 +96,12 @@ class CommandRunner(Runner):
             file = read_kernel_file(self.file.path)
         except InputError as error:
             raise DeviceError(str(error)) from None
-        if (file.kernel.name, file.kernel.own_versions) != (name, KERNELS[name].own_versions):
+        own, stored = (
+            (each.name, each.own_versions, {*each.knob_names}) for each in (file.kernel, KERNELS[name])
+        )
+        if own != stored:
             raise DeviceError(
-                f"{file.path} has other sources or commands than the {name} that was stored last: "
+                f"{file.path} has other sources, commands or knobs than the {name} that was stored last: "
                 "give every host the same files, and start this worker again"
             )
         self.close()
@@ -218,7 +230,7 @@ def _result(blank: Measurement, name: str, ran: Finished, pattern: re.Pattern[st
 
     if ran.exit_status is None:
         return failure(Status.TIMEOUT, ran.ending)
-    if _WRONG_RESULT.search(ran.output):
+    if ran.said_wrong_result:
         return failure(Status.WRONG_RESULT, "gave a wrong result")
     if ran.exit_status != 0:
         return failure(Status.CRASH, ran.ending)
