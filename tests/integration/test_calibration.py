@@ -48,10 +48,14 @@ def test_a_better_fit_is_kept_for_that_soc_and_old_answers_are_redone(any_db):
     assert stored.time_us == pytest.approx(SLOW_MEMORY.predict_one(unseen, stored.tiling), rel=0.05)
 
 
-def test_a_fit_that_is_no_better_is_dropped(db):
+def test_a_fit_that_is_no_better_is_dropped_and_the_timings_still_narrow_the_interval(db):
     record(db, SHIPPED)
-    assert not calibrate(db, SOC).kept
-    assert Models.load(db).for_soc(SOC) == SHIPPED
+    result, model = calibrate(db, SOC), Models.load(db).for_soc(SOC)
+    assert not result.kept
+    assert model.parameters == SHIPPED.parameters_for(SOC)
+    assert result.interval_after < 1.1 < result.interval_before
+    calibrate(db, SOC)
+    assert Models.load(db).for_soc(SOC).version == model.version
 
 
 def test_a_second_fit_has_to_beat_the_stored_one(db):

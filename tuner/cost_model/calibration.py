@@ -39,7 +39,10 @@ class Calibration:
 
 
 def calibrate(db: Database, soc: Soc) -> Calibration:
-    """Fit and store. A fit that does not beat the model in use is dropped."""
+    """Fit and store. A fit that does not beat the model in use is dropped.
+
+    Either way, the intervals of the measured kernels then come from the errors on these measurements.
+    """
     with db.read() as connection:
         fitted_rows = calibrations.fitted_rows(connection, soc.name, FORM)
         rows = list(measurements.of_soc(connection, soc, status=Status.OK))
@@ -51,14 +54,16 @@ def calibrate(db: Database, soc: Soc) -> Calibration:
     timings, shipped = Timings.of(samples), shipped_fit(soc).parameters
     folds = timings.folds(_FOLDS)
     # The stored fit has seen its own rows, so it is judged by fitting them again without each fold.
-    before = _error(timings, _held_out_us(timings, folds, _samples(rows[:fitted_rows]), shipped))
-    held_out_us = _held_out_us(timings, folds, samples, shipped)
-    after, model = _error(timings, held_out_us), in_use
+    before_us = _held_out_us(timings, folds, _samples(rows[:fitted_rows]), shipped)
+    after_us = _held_out_us(timings, folds, samples, shipped)
+    before, after = _error(timings, before_us), _error(timings, after_us)
     if after < before:
-        parameters = fit(timings, shipped, _PULL)
-        model = CostModel(parameters, timings.spreads(held_out_us))
-        with db.write() as connection:
-            calibrations.save(connection, soc.name, FORM, asdict(parameters), len(rows), model.spreads)
+        parameters, fitted_rows, held_out_us = fit(timings, shipped, _PULL), len(rows), after_us
+    else:
+        parameters, held_out_us = in_use.parameters_for(soc), before_us
+    model = CostModel(parameters, timings.spreads(held_out_us))
+    with db.write() as connection:
+        calibrations.save(connection, soc.name, FORM, asdict(parameters), fitted_rows, model.spreads)
     return replace(
         result,
         error_before=before,

@@ -51,7 +51,6 @@ def _print_result(result: "Calibration", least_problems: int, recomputed: int) -
     else:
         print(f"  Held-out error: {result.error_before:.1%} before, {result.error_after:.1%} after.")
         print("  The new fit is stored." if result.kept else "  No better, so the model in use stays.")
-    if result.kept:
         before, after = result.interval_before, result.interval_after
         print(f"  An 80% interval's high end over its low end: {before:.2f} before, {after:.2f} after.")
     if recomputed:
