@@ -5,13 +5,15 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from benchmarks.held_out import FOLDS, architectures, held_out_us, shipped_spreads
+from benchmarks.held_out import FOLDS, architectures, held_out_us
 from benchmarks.reference import all_samples, default_samples, shared_folder
+from benchmarks.refit import with_evidence
 from search_spaces.soc import ARCH_950, ARCH_A2
 from search_spaces.table import Bools, Floats, Ints
 from tilewright.cli.output import print_table
-from tuner.cost_model import CostModel
 from tuner.cost_model.fitting import NEAR, Timings
+from tuner.cost_model.intervals import interval_of
+from tuner.cost_model.parameters import FIRST_GUESS
 
 SHUFFLES = 3
 _LEADS = ((0, 0.01), (0.01, 0.04), (0.04, 0.1), (0.1, 0.25), (0.25, np.inf))
@@ -52,13 +54,13 @@ class Judge:
         """Give each row's low and high end, by spreads that were taken from the other folds alone."""
         ends, arch = np.empty((len(folds), 2)), architectures(self.timings)
         for fold, each in {*zip(folds, arch, strict=True)}:
-            others = (folds != fold) & (arch == each)
-            model = CostModel(spreads=shipped_spreads(self.timings.take(others), predicted_us[others]))
-            for row in np.flatnonzero((folds == fold) & (arch == each)):
+            others = folds != fold
+            evidence = with_evidence(self.timings.take(others), each, FIRST_GUESS, predicted_us[others])
+            for row in np.flatnonzero(~others & (arch == each)):
                 sample = self.timings.samples[row]
-                # Ascend 950 has too few timings for spreads of its own, so its shipped ones are judged.
-                judged = model if each == ARCH_A2 else CostModel()
-                ends[row] = judged.interval(sample.target, predicted_us[row], estimated=sample.estimated)
+                ends[row] = interval_of(
+                    sample.target, predicted_us[row], evidence, {}, estimated=sample.estimated
+                )
         return ends
 
     def coverage(self, ends: Floats, among: Bools) -> tuple[float, float]:

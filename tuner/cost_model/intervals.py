@@ -5,13 +5,13 @@ them and is counted differently by each way of timing.
 """
 
 from collections.abc import Mapping
-from math import hypot
+from math import exp, hypot
 
 import numpy as np
 
 from search_spaces import Target
 from search_spaces.table import Floats
-from tuner.cost_model.parameters import shipped_fit
+from tuner.cost_model.parameters import ShippedFit
 
 COVERAGE = 0.8
 FEW_TIMINGS = 20
@@ -31,14 +31,17 @@ def spread_of(predicted_us: Floats, measured_us: Floats) -> float:
     return round(max(float(np.quantile(errors, share)), _LEAST_SPREAD), 4)
 
 
-def half_width(target: Target, time_us: float, calibrated: Mapping[str, float], *, estimated: bool) -> float:
-    """Give the interval's half-width. `calibrated` holds the spreads of the kernels that the user timed."""
-    spread = calibrated.get(target.kernel.name) or _shipped_spread(target, bool(calibrated))
-    return hypot(spread * float(_widening(np.array(time_us))), _ESTIMATED_TILING * estimated)
+def interval_of(
+    target: Target, time_us: float, fit: ShippedFit, calibrated: Mapping[str, float], *, estimated: bool
+) -> tuple[float, float]:
+    """Give the interval's ends. `calibrated` holds the spreads of the kernels that the user timed."""
+    spread = calibrated.get(target.kernel.name) or _shipped_spread(target, fit, bool(calibrated))
+    factor = exp(hypot(spread * float(_widening(np.array(time_us))), _ESTIMATED_TILING * estimated))
+    return max(time_us / factor, min(target.soc.peak_us(target.problem), time_us)), time_us * factor
 
 
-def _shipped_spread(target: Target, chip_is_calibrated: bool) -> float:
-    fit, kernel = shipped_fit(target.soc), target.kernel.name
+def _shipped_spread(target: Target, fit: ShippedFit, chip_is_calibrated: bool) -> float:
+    kernel = target.kernel.name
     if not fit.kernels and not chip_is_calibrated:
         return _UNTIMED_ARCHITECTURE
     # A kernel's own spread takes over from the guess as its timings grow in number.

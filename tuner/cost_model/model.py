@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, lru_cache
@@ -12,7 +11,7 @@ import numpy as np
 from search_spaces import KERNELS, Problem, Schedule, Soc, Table, Target, Tiling, get_kernel, get_soc
 from search_spaces.table import Floats
 from tuner.cost_model.facts import facts_of
-from tuner.cost_model.intervals import half_width
+from tuner.cost_model.intervals import interval_of
 from tuner.cost_model.parameters import Parameters, shipped_fit, shipped_fits
 from tuner.cost_model.scoring import leading_rows, score, shape_handicaps
 from tuner.cost_model.stretches import stretches
@@ -91,8 +90,7 @@ class CostModel:
 
     def interval(self, target: Target, time_us: float, *, estimated: bool = False) -> tuple[float, float]:
         """Give the ends of the 80% interval round a predicted time. It is wider for an `estimated` tiling."""
-        factor = math.exp(half_width(target, time_us, self.spreads, estimated=estimated))
-        return max(time_us / factor, min(target.soc.peak_us(target.problem), time_us)), time_us * factor
+        return interval_of(target, time_us, shipped_fit(target.soc), self.spreads, estimated=estimated)
 
     def warm_up(self) -> None:
         """Load the compiled model now, or compile it, so that the first prediction does not wait."""
