@@ -8,6 +8,7 @@ from benchmarks.held_out import fit_architectures
 from benchmarks.reference import all_samples, read_samples
 from search_spaces import KERNELS, Problem, Rule, Table, Target, get_kernel, get_soc
 from search_spaces.kinds import kinds, with_m
+from search_spaces.moves import few_depths
 from search_spaces.soc import ARCH_A2
 from tuner.cost_model import CostModel, shortlist
 from tuner.cost_model.calibrated import Models
@@ -92,6 +93,24 @@ def test_the_best_tiling_is_the_optimum_of_all_candidates(problem, kernel):
     assert not t.violations(tiling)
     assert time_us == pytest.approx(MODEL.predict_one(t, tiling))
     assert compared_us(MODEL, t, Table(tiling))[0] <= 1.015 * optimum
+
+
+@pytest.mark.parametrize("name", ["catlass.optimized", "cann.matmul", "triton.matmul", "pypto.matmul"])
+@pytest.mark.parametrize("shape", [(143, 896, 5632), (667, 341, 2467), (3000, 1100, 700)])
+def test_an_open_block_order_is_a_close_bound(name, shape):
+    t = Target(get_soc("910b3"), get_kernel(name), Problem(*shape, trans_b=True))
+    s = t.schedule(shortlist(MODEL, t)[0])
+    s = s.take(np.flatnonzero(s.split_k == 1))
+    hopeful, placed = MODEL.times(t, s, place=False), MODEL.times(t, s)
+    assert (hopeful <= placed * (1 + 1e-9)).all()
+    assert hopeful.min() > 0.85 * placed.min()
+
+
+def test_a_depth_takes_its_largest_divisor_that_fits_as_the_cube_step():
+    one = np.ones(1, dtype=np.int64)
+    _, l1_k, l0_k = few_depths(Problem(1, 1, 2891), one * 2891, one * 2048, one * 1024, 16)
+    assert dict(zip(l1_k, l0_k, strict=True))[1456] == 208
+    assert not (l1_k % l0_k).any()
 
 
 def test_a_quick_form_that_breaks_a_rule_is_caught():

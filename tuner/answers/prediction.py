@@ -52,7 +52,7 @@ def rated_answer(model: CostModel, target: Target, tiling: Tiling, time_us: floa
 def predicted_stock_us(model: CostModel, target: Target) -> float | None:
     """Give the predicted time of the stock tiling, or of the one that CANN is expected to choose."""
     stock = expected_stock(target)
-    return None if stock is None or target.violations(stock) else model.predict_one(target, stock)
+    return None if stock is None else model.predict_one(target, stock)
 
 
 def _answer(

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from search_spaces.table import Floats, Ints
@@ -23,30 +22,29 @@ def shape_handicaps(m: int, n: int, k: int, schedules: NDArray[Any], factors: Fl
         factors[index] = 1 + ODD_TILE * (odd_m or odd_n) + ODD_DEPTH * (odd_l0 or odd_l1)
 
 
-def choose_leaders(schedules: NDArray[Any], costs: Floats, slack: float, leaders: Ints) -> int:
+def choose_leaders(m: int, n: int, schedules: NDArray[Any], order: Ints, leaders: Ints) -> int:
     """Fill in the best row of each of the best ways to cut up the problem, and give how many there are.
 
-    One row for each way, lest its variations fill the beam. `costs` is used up.
+    `order` lists the rows that may lead, best first.
+    A leader shuts out its own variations, lest they fill the beam, and larger odd tiles that save no task.
     """
-    limit = np.inf
-    for count in range(len(leaders)):
-        best = 0
-        for index in range(len(costs)):
-            if costs[index] < costs[best]:
-                best = index
-        if count == 0:
-            limit = costs[best] * slack
-        elif not costs[best] <= limit:
-            return count
-        leaders[count], a = best, schedules[best]
-        for index in range(len(costs)):
-            if costs[index] <= limit:
-                b = schedules[index]
-                if (
-                    a.task_m == b.task_m
-                    and a.task_n == b.task_n
-                    and a.split_k == b.split_k
-                    and a.split == b.split
-                ):
-                    costs[index] = np.inf
-    return len(leaders)
+
+    def shuts_out(side: int, other: int, whole: int) -> bool:
+        is_odd = other & (other - 1) != 0
+        return side == other or (side < other and is_odd and -whole // side == -whole // other)
+
+    count = 0
+    for index in order:
+        if count == len(leaders):
+            break
+        b, is_new = schedules[index], True
+        for leader in leaders[:count]:
+            a = schedules[leader]
+            same_split = a.split_k == b.split_k and a.split == b.split
+            if same_split and shuts_out(a.task_m, b.task_m, m) and shuts_out(a.task_n, b.task_n, n):
+                is_new = False
+                break
+        if is_new:
+            leaders[count] = index
+            count += 1
+    return count

@@ -1,6 +1,6 @@
 """The model's best tiling, found without scoring the millions of candidates that cannot win.
 
-A beam search over the kernel's moves. Until the last move the block order is left open, which is cheap.
+A beam search over the kernel's moves. Until the last move the block order is left open where it can be.
 An unusual tiling has to lead by more than the model can tell apart, so times are compared with a handicap.
 """
 
@@ -12,6 +12,7 @@ import numpy as np
 from search_spaces import Refused, Schedule, Table, Target, Tiling
 from search_spaces.kernel import Move
 from search_spaces.moves import has_quick_form, quick_form
+from search_spaces.schedule import Split
 from search_spaces.table import Floats
 from tuner.cost_model.model import CostModel
 from tuner.cost_model.scoring import leading_rows, shape_handicaps
@@ -30,7 +31,7 @@ class _Beam:
     slack: float
 
 
-_FIRST, _LAST, _WIDE = _Beam(40, 1.3), _Beam(12, 1.08), _Beam(64, 2)
+_FIRST, _LAST, _WIDE = _Beam(32, 1.4), _Beam(12, 1.15), _Beam(64, 2)
 
 
 @dataclass(frozen=True)
@@ -43,16 +44,19 @@ class Optimum:
 
 def optimum(model: CostModel, target: Target) -> Optimum:
     """Find the fastest tiling, where a lead too small to trust goes to the more ordinary one."""
-    (stock, seeds), moves = _start(target), target.kernel.moves
+    stock, moves = expected_stock(target), target.kernel.moves
+    seeds = target.kernel.seeds(target.problem, target.soc)
+    if len(seeds) and any(map(has_quick_form, moves)):
+        # Such a kernel's rows seldom break a rule, so it is cheapest to check only the winner.
+        hasty = [quick_form(move) if has_quick_form(move) else _checked(target, move) for move in moves]
+        found = _best(model, target, seeds, hasty, stock)
+        if found.tiling == stock or not target.violations(found.tiling):
+            return found
+    seeds = target.keep_legal(seeds)
     if not len(seeds):
         if stock is None:
             raise Refused("kernel", f"{target.kernel.name}: every tiling that it offers here is illegal")
         seeds = Table(stock)
-    # Quick forms seldom break a rule, so it is cheapest to check only the winner, and then search again.
-    hasty = [quick_form(move) if has_quick_form(move) else _checked(target, move) for move in moves]
-    found = _best(model, target, seeds, hasty, stock)
-    if found.tiling == stock or not target.violations(found.tiling):
-        return found
     return _best(model, target, seeds, [_checked(target, quick_form(move)) for move in moves], stock)
 
 
@@ -85,7 +89,7 @@ def shortlist(model: CostModel, target: Target) -> tuple[Table, Floats]:
 
     It holds every output tile at its ordinary settings, and the variations of the promising ones.
     """
-    stock, seeds = _start(target)
+    stock, seeds = expected_stock(target), target.keep_legal(target.kernel.seeds(target.problem, target.soc))
     moves = [_checked(target, move) for move in target.kernel.moves]
     stages = list(_stages(model, target, seeds, moves, _WIDE, _WIDE))
     table = Table.join([*stages, Table(stock)] if stock else stages).distinct()
@@ -98,22 +102,14 @@ def shortlist(model: CostModel, target: Target) -> tuple[Table, Floats]:
 def compared_us(model: CostModel, target: Target, table: Table) -> Floats:
     """Give the times with their handicaps, by which the search and the shortlist rank tilings."""
     s = target.schedule(table)
-    return model.times(target, s) * _handicaps(table, s, _start(target)[0])
+    return model.times(target, s) * _handicaps(table, s, expected_stock(target))
 
 
 def expected_stock(target: Target) -> Tiling | None:
-    """Give the stock tiling, or the kernel's estimate of it. A user's kernel may have an illegal one."""
-    return target.stock() or target.kernel.estimated_stock(target.problem, target.soc).tiling
-
-
-def _start(target: Target) -> tuple[Tiling | None, Table]:
-    """Give the stock tiling if it is legal, and the legal seeds. One check serves both."""
-    stock, seeds = expected_stock(target), target.kernel.seeds(target.problem, target.soc)
-    if stock is None:
-        return None, target.keep_legal(seeds)
-    both = Table.join([seeds, Table(stock)])
-    legal = target.kernel.legal(target.problem, target.soc, both)
-    return both.row(-1) if legal[-1] else None, seeds.take(legal[:-1])
+    """Give the stock tiling, or the kernel's estimate of it. An illegal one, as a user's may be, is None."""
+    if stock := target.stock():
+        return None if target.violations(stock) else stock
+    return target.kernel.estimated_stock(target.problem, target.soc).tiling
 
 
 def _stages(
@@ -122,22 +118,19 @@ def _stages(
     p, soc = target.problem, target.soc
     for move in moves if len(table) else ():
         yield table
-        kept = _leaders(model, target, table, last if move is moves[-1] else first)
+        s, is_last = target.schedule(table), move is moves[-1]
+        beam, weights = last if is_last else first, shape_handicaps(s)
+        # Slices of K are whole steps, so only placing them shows which depth shares them out evenly.
+        place = is_last and bool(((s.split_k > 1) | (s.split == Split.STREAM)).any())
+        costs = model.times(target, s, slack=beam.slack, place=place, weights=weights) * weights
+        kept = table.take(leading_rows(s, costs, beam.width, beam.slack))
         table = Table.join([kept, move(p, soc, kept)])
     yield table
-
-
-def _leaders(model: CostModel, target: Target, table: Table, beam: _Beam) -> Table:
-    """Give the rows that go into the next move."""
-    s = target.schedule(table)
-    weights = shape_handicaps(s)
-    costs = model.times(target, s, slack=beam.slack, place=False, weights=weights) * weights
-    return table.take(leading_rows(s, costs, beam.width, beam.slack))
 
 
 def _handicaps(table: Table, s: Schedule, stock: Tiling | None) -> Floats:
     """Give the factor by which each row's time is multiplied before it is compared. The stock's is 1."""
     if stock is None:
         return shape_handicaps(s)
-    changed = (table.matrix() != np.array(list(stock.values()))).sum(axis=1)
+    changed = (table.matrix() != [stock[name] for name in table.columns]).sum(axis=1)
     return np.where(changed, shape_handicaps(s) + OFF_STOCK + changed * (_TIE / len(stock)), 1.0)

@@ -63,4 +63,6 @@ def shape_handicaps(s: Schedule) -> Floats:
 def leading_rows(s: Schedule, costs: Floats, width: int, slack: float) -> Ints:
     """Give up to `width` rows that cut the problem differently, within `slack` times the least cost."""
     rows = np.empty(width, dtype=np.int64)
-    return rows[: _compiled().choose_leaders(s.rows, costs.copy(), slack, rows)]
+    (near,) = (costs <= costs.min() * slack).nonzero()
+    order = near[costs[near].argsort(kind="stable")]
+    return rows[: _compiled().choose_leaders(s.problem.m, s.problem.n, s.rows, order, rows)]

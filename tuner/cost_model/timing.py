@@ -189,10 +189,11 @@ def _cost_tasks(
 
 def _slowest_at_best(p: Facts, s: ScheduleRow, g: Grid, sheet: Floats) -> float:
     """Give the slowest core's time if the short edge tasks fell to just the cores that have one task more."""
-    mean_k, total = p.k / s.split_k, 0.0
+    mean_k, total, shortest = p.k / s.split_k, 0.0, np.inf
     for kind in range(KINDS):
         count = (1.0 if kind & 1 else g.tiles_m - 1) * (1.0 if kind & 2 else g.tiles_n - 1)
-        total += count * s.split_k * p.batch * (sheet[PER_TASK, kind] + mean_k * sheet[PER_K, kind])
+        cycles = sheet[PER_TASK, kind] + mean_k * sheet[PER_K, kind]
+        total, shortest = total + count * s.split_k * p.batch * cycles, min(shortest, cycles)
     full, waves = sheet[PER_TASK, 0] + mean_k * sheet[PER_K, 0], np.ceil(g.tasks / g.active_cores)
     if g.cut and s.split == Split.STREAM:
         steps = np.ceil(p.k / s.split_unit)
@@ -201,5 +202,6 @@ def _slowest_at_best(p: Facts, s: ScheduleRow, g: Grid, sheet: Floats) -> float:
         piece = sheet[PER_TASK, KINDS] + p.k * sheet[PER_K, KINDS]
         return float(total / g.tasks * (waves - 1 + piece / full))
     saved = (g.tasks * full - total) / (g.tasks - (waves - 1) * g.active_cores)
-    longest = sheet[PER_TASK, 0] + g.k * sheet[PER_K, 0]
-    return float(max(max(total / g.active_cores, waves * full - saved), longest))
+    # Under every order, the first core starts with a full task, and none has more tasks than it.
+    first_core = sheet[PER_TASK, 0] + g.k * sheet[PER_K, 0] + (waves - 1) * shortest * (s.split_k == 1)
+    return float(max(max(total / g.active_cores, waves * full - saved), first_core))
