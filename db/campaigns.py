@@ -21,6 +21,7 @@ campaigns = sa.Table(
     # `runner` gives the times, and `pool` is the kind of worker that hosts it. Workers settle both.
     *(sa.Column(name, sa.Text) for name in ("asked_runner", "runner", "pool", "recording_name")),
     *(sa.Column(name, sa.Integer, nullable=False) for name in ("budget", "seed")),
+    sa.Column("sampler", sa.Text, nullable=False, server_default="tilewright"),
     *(sa.Column(name, sa.Double) for name in ("wall_time_s", "started_at")),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("cancelled", sa.Boolean, nullable=False),

@@ -46,6 +46,7 @@ class NewCampaign(BaseModel):
         None, description="When measuring ends, from the first problem's start."
     )
     seed: int = CampaignOptions.seed
+    sampler: str = CampaignOptions.sampler
     name: str = Field(
         "", description="Names the campaign and its workload, and replaces that one's namesake."
     )
@@ -84,7 +85,9 @@ _UNKNOWN: dict[int | str, dict[str, Any]] = {404: {"description": "No campaign h
 @router.post("", status_code=201, dependencies=_WRITES, responses=_NO_TOKEN)
 def start_campaign(body: NewCampaign, context: AppContext, response: Response) -> CampaignDetail:
     """Queues the problems for the workers. Equal problems merge, and their calls add up."""
-    options = CampaignOptions(body.runner, body.budget, body.seed, body.wall_time_s, body.name)
+    options = CampaignOptions(
+        body.runner, body.budget, body.seed, body.wall_time_s, body.name, sampler=body.sampler
+    )
     soc, l2 = get_soc(body.soc, body.max_cores), parse_l2(body.l2)
     workload, stored_as = _workload(body.problems), None
     if body.name.strip():

@@ -18,16 +18,19 @@ def test_one_command_tunes_the_cpu_example_and_the_service_gives_the_winner(cli,
 
 
 def test_a_campaign_runs_on_a_worker_that_was_given_the_file(cli, lab):
-    def start(shape):
-        cli("campaign", "start", shape, "--soc", "cpu", "--kernel", lab.path, "--budget", 20)
+    def start(shape, *more):
+        cli("campaign", "start", shape, "--soc", "cpu", "--kernel", lab.path, "--budget", 20, *more)
 
     def is_done(number):
         return f"campaign {number}: " in (lab.folder / "worker.log").read_text()
 
     lab.write()
     with cli.background("worker", "--kernel", lab.path, "--heartbeat", 0.2, log="worker.log"):
-        start("64x64x64")
+        start("64x64x64", "--sampler", "random")
         wait_for(lambda: is_done(1))
+        on_worker = lab.lines("ran.log")
+        lab.tune(sampler="random", db=lab.folder / "alone.db")
+        assert lab.lines("ran.log") == 2 * on_worker
         lab.write(script=BOWL.replace("100", "200"))
         start("32x32x32")
         wait_for(lambda: is_done(2))

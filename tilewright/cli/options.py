@@ -15,6 +15,7 @@ from search_spaces.target import parse_l2
 from tilewright.cli.missing_database import note_if_missing
 from tuner.answers.user_kernels import use_kernel
 from tuner.runners import RunnerOptions
+from tuner.search.budget import OPTUNA_SAMPLERS, OUR_SAMPLER
 
 DEFAULT_DB = "tilewright.db"
 Db = Annotated[
@@ -41,6 +42,9 @@ Sources = Annotated[
     Argument(metavar="WORKLOAD", help="MxNxK, a CSV of problems, a profile or its folder, or a config.json."),
 ]
 Trials = Annotated[int, Option("--budget", min=1, max=100_000, help="Measurements for each problem.")]
+Sampler = Annotated[
+    str, Option(help=f"What chooses trials: {OUR_SAMPLER}, or Optuna's {', '.join(OPTUNA_SAMPLERS)}.")
+]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="The same seed gives the same search.")]
 
 

@@ -73,7 +73,7 @@ class Attempt:
             Models.load(self.db).for_soc(soc),
             runner,
             targets,
-            Budget(campaign.budget, campaign.seed),
+            Budget(campaign.budget, campaign.seed, campaign.sampler),
             run_id=f"campaign-{campaign.id}-{campaign.created_at:.3f}-{row.position}",
             should_stop=self._should_stop,
         )

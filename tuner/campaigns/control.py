@@ -14,6 +14,7 @@ from search_spaces.registry import DEFAULT_FAMILY
 from tuner.campaigns.pools import members
 from tuner.campaigns.progress import CampaignStatus, find, status
 from tuner.runners.choice import parse_runner
+from tuner.search.budget import OUR_SAMPLER, parse_sampler
 from tuner.workloads import MAX_UPLOAD_BYTES, Entry, Plan, Workload, plan
 from tuner.workloads.naming import store_workload
 
@@ -37,8 +38,11 @@ class CampaignOptions:
     name: str = ""
     replay: Path | None = None
     """A measurement CSV on this host. Its content goes to the workers through the database."""
+    sampler: str = OUR_SAMPLER
+    """A package that it needs has to be on the workers' hosts."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "sampler", parse_sampler(self.sampler))
         if runner := self.runner or (self.replay and "replay"):
             object.__setattr__(self, "runner", parse_runner(runner))
         if self.replay is not None and self.runner != "replay":
@@ -120,7 +124,7 @@ def _add(
         asked_runner=_asked_runner(kernel, options),
         recording=recording,
         recording_name=options.replay and options.replay.name,
-        **{name: getattr(options, name) for name in ("name", "budget", "seed", "wall_time_s")},
+        **{name: getattr(options, name) for name in ("name", "budget", "seed", "sampler", "wall_time_s")},
     )
 
 

@@ -19,6 +19,13 @@ MAX_TRIALS, MAX_SEED = 100_000, 2**31 - 1
 _NEEDED_PACKAGES = {"gp": "torch", "cmaes": "cmaes"}
 
 
+def parse_sampler(text: str) -> str:
+    """Take a sampler's short name, or that of its class in Optuna."""
+    names = {name: name for name in (OUR_SAMPLER, *OPTUNA_SAMPLERS)}
+    classes = {title.lower(): name for name, title in OPTUNA_SAMPLERS.items()}
+    return parse_choice("sampler", text, names | classes)
+
+
 @dataclass(frozen=True)
 class Budget:
     trials: int = 32
@@ -31,8 +38,6 @@ class Budget:
             raise FieldError("budget", f"must be from 1 to {MAX_TRIALS:,}")
         if self.seed < 0 or self.seed > MAX_SEED:
             raise FieldError("seed", f"must be from 0 to {MAX_SEED:,}")
-        names = {name: name for name in (OUR_SAMPLER, *OPTUNA_SAMPLERS)}
-        classes = {title.lower(): name for name, title in OPTUNA_SAMPLERS.items()}
-        object.__setattr__(self, "sampler", parse_choice("sampler", self.sampler, names | classes))
+        object.__setattr__(self, "sampler", parse_sampler(self.sampler))
         if (package := _NEEDED_PACKAGES.get(self.sampler)) and not find_spec(package):
             raise FieldError("sampler", f"Optuna's {self.sampler} sampler needs `pip install {package}`")

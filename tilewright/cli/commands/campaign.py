@@ -11,7 +11,7 @@ from db.workloads import is_printable
 from search_spaces import FieldError, InputError
 from search_spaces.values import parse_positive, shown
 from tilewright.cli import campaign_tables as tables
-from tilewright.cli.options import DEFAULT_DB, Db, Json, Seed, TargetFlags, Trials, grouped
+from tilewright.cli.options import DEFAULT_DB, Db, Json, Sampler, Seed, TargetFlags, Trials, grouped
 from tilewright.cli.output import console, emit, note
 from tilewright.cli.problem_options import WorkloadFlags
 from tuner import campaigns
@@ -57,6 +57,7 @@ def start(
         str | None, typer.Option(help="When measuring ends, from the first problem's start: 90s, 30m, 8h.")
     ] = None,
     seed: Seed = 0,
+    sampler: Sampler = CampaignOptions.sampler,
     name: Annotated[
         str, typer.Option(help="Names the campaign and its workload. Default: the file's name.")
     ] = "",
@@ -71,7 +72,9 @@ def start(
     if not target.soc and (sources or target.max_cores):
         raise FieldError("soc", "is required")
     wall_time_s = None if wall_time is None else _seconds(wall_time)
-    options = CampaignOptions(runner, budget, seed, wall_time_s, name or _label(sources or []), replay)
+    options = CampaignOptions(
+        runner, budget, seed, wall_time_s, name or _label(sources or []), replay, sampler
+    )
     soc, policy = target.chip if target.soc else None, target.policy
     workload = fields.read(sources) if sources else None
     stored_as = name_of_sources(sources or [], name)

@@ -17,6 +17,7 @@ from tilewright.cli.options import (
     L2Policy,
     MaxCores,
     RunnerFlags,
+    Sampler,
     Seed,
     SocName,
     Sources,
@@ -28,7 +29,6 @@ from tilewright.cli.problem_options import WorkloadFlags
 from tilewright.cli.tune_summary import print_summary
 from tuner.runners import Runner
 from tuner.search import Budget
-from tuner.search.budget import OPTUNA_SAMPLERS, OUR_SAMPLER
 from tuner.search.tuning import Tuned
 from tuner.workloads import Plan, coverage_text
 
@@ -50,10 +50,7 @@ def tune(
     max_cores: MaxCores = None,
     trials: Trials = Budget.trials,
     seed: Seed = Budget.seed,
-    sampler: Annotated[
-        str,
-        typer.Option(help=f"What chooses trials: {OUR_SAMPLER}, or Optuna's {', '.join(OPTUNA_SAMPLERS)}."),
-    ] = Budget.sampler,
+    sampler: Sampler = Budget.sampler,
     name: Annotated[
         str | None,
         typer.Option(help="Names the workload, and replaces its namesake. Default: the file's name."),
