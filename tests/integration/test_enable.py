@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import tomllib
@@ -81,8 +82,10 @@ def test_the_plug_in_needs_no_torch_and_does_nothing_unless_it_is_asked(folder):
     [
         (lambda text: text[:-50], "not all of one"),
         (lambda text: "[]", "not a list"),
+        (lambda text: "[" * 100_000, "not a list"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade"),
         (lambda text: text.replace('"program": "', '"program": "../'), "not a list"),
+        (lambda text: re.sub('"program": "[^"]+"', '"program": ""', text), "not a list"),
         (lambda text: text.replace('"cores": 20', '"cores": "20"'), "not a list"),
     ],
 )
@@ -96,8 +99,11 @@ def test_a_damaged_bundle_is_named(folder, change, message):
 def test_a_mistake_is_an_error_in_a_program_and_a_warning_in_a_server(folder, monkeypatch):
     for source, options, message in [
         (folder / "nothing", {}, "export bundle"),
+        (None, {}, "source: give a folder"),
+        ("~no-such-user/bundle", {}, "no-such-user"),
         ("ftp://127.0.0.1", {}, "http://"),
         (folder, {"bundle": folder}, "only with a service"),
+        ("http://127.0.0.1", {"token": "secret\n"}, "token: has a line break"),
         (folder, {"host_cost_us": float("nan")}, "host_cost_us"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -47,6 +47,7 @@ def test_stale_winners_and_those_of_another_l2_policy_are_left_out(db, tmp_path)
     record(db, LINEAR, 10, vendor_us=20)
     report = export(db, SOC, tmp_path / "tuned.py", l2="warm")
     assert report.rows == 0 and "No CATLASS kernel has been measured" in report.notes[0]
+    assert "catlass.basic for 24x40x64" in report.notes[1] and "`--l2 cold`" in report.notes[1]
     with db.write() as connection:
         toolchains.pin(connection, SOC, "B")
     recording.catch_up(db)
@@ -103,6 +104,7 @@ def test_the_module_stands_alone_and_launches_only_what_won(db, tmp_path):
     assert "tuned on Ascend910B3" in ran.pop("warning")
     launched = {name for name, path in ran.items() if path == "catlass"}
     assert launched == {
+        "first used under autocast",
         "flag",
         "view",
         "folded",

@@ -2,6 +2,7 @@ import json
 import multiprocessing
 import shutil
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -10,6 +11,8 @@ from torch.nn.functional import linear
 
 from tests.support import npu as faults
 from tests.support.npu import target
+from tests.support.processes import wait_for
+from tests.support.service import serving
 from tests.support.winners import record
 from tilewright_client import disable, enable, stats
 from tilewright_client._npu.operands import lasting_ones
@@ -88,6 +91,69 @@ def test_a_miss_in_one_format_does_not_hide_a_winner_in_the_other(bundled):
     weight = torch.randn(64, 48).half()
     assert torch.allclose(X @ weight, X @ nz(weight), atol=0.02)
     assert outcomes() == {"taken": 1, "no_winner": 1}
+
+
+def test_a_miss_beside_a_winner_in_the_other_format_is_examined_once(bundled, monkeypatch):
+    enable(bundled(target("catlass.optimized", "24x48x64", format_b="nz")))
+    weight = torch.randn(64, 48).half()
+    X @ weight
+    monkeypatch.delattr("tilewright_client._npu.router.problem_of_call")
+    X @ weight
+    assert outcomes() == {"taken": 0, "no_winner": 2}
+
+
+def test_a_sliced_a_does_not_hide_the_winner_of_a_transposed_one(bundled):
+    enable(bundled(target("catlass.basic", "40x64x24", trans_a=True)))
+    W[:, :24] @ X
+    W[:, :24].t().contiguous().t() @ X
+    assert outcomes() == {"taken": 1, "unsupported_call": 1}
+
+
+def test_a_check_that_runs_out_of_memory_does_not_fail_the_call(bundled, monkeypatch):
+    def exhausted(*_):
+        raise torch.OutOfMemoryError
+
+    enable(bundled(LINEAR))
+    with monkeypatch.context() as patch:
+        patch.setattr("tilewright_client._npu.router.trial_operands", exhausted)
+        first = linear(X, W)
+    assert torch.allclose(linear(X, W), first, atol=0.02)
+    assert outcomes() == {"taken": 1, "not_checked_yet": 1}
+
+
+def test_threads_that_start_together_get_right_numbers(bundled):
+    expected = linear(X, W)
+    enable(bundled(LINEAR))
+    with ThreadPoolExecutor(4) as pool:
+        products = list(pool.map(lambda _: linear(X, W), range(8)))
+    assert all(torch.allclose(each, expected, atol=0.02) for each in products)
+    assert outcomes() == {"taken": 8}
+
+
+def test_a_program_that_ends_at_once_still_leaves_its_demand(db, monkeypatch):
+    monkeypatch.setattr("tilewright_client._following.LAST_REPORT_S", 120)
+
+    def run(url):
+        enable(url, refresh_s=600)
+        for _ in range(5):
+            linear(X, W)
+
+    def wanted():
+        return [(each["kernel"], each["calls"]) for each in http.get("/v1/demand").json()["items"]]
+
+    with serving(db) as http:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            worker = multiprocessing.get_context("fork").Process(target=run, args=(str(http.base_url),))
+            worker.start()
+        worker.join()
+        wait_for(lambda: wanted() == [("catlass.dynamic", 5)])
+        run(str(http.base_url))
+        disable()
+        wait_for(lambda: wanted() == [("catlass.dynamic", 10)])
+        with pytest.warns(RuntimeWarning, match="do not become demand.*catlas "):
+            enable(str(http.base_url), kernel="catlas")
+            linear(X, W)
+            disable()
 
 
 def test_quantised_calls_are_taken_as_vllm_ascend_makes_them(bundled):

@@ -1,11 +1,16 @@
 """Uses a module from `export torch` as its user would, on the stand-in NPU. Prints what ran each call."""
 
+import importlib.util
 import json
 import warnings
 
 import torch
 import torch_npu
-import tuned_matmul as tuned
+
+# By its path, as a plug-in loader would, so the module is not in `sys.modules`.
+spec = importlib.util.spec_from_file_location("tuned_matmul", "tuned_matmul.py")
+tuned = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(tuned)
 
 torch.manual_seed(0)
 torch.npu.config.allow_internal_format = True
@@ -17,6 +22,10 @@ nz = torch_npu.npu_format_cast(qw, 29)
 taller = torch_npu.npu_format_cast(qw.repeat(2, 1), 29)
 strided = x.repeat(1, 2)[:, :64]
 calls = {
+    "first used under autocast": (
+        torch.autocast("cpu", torch.bfloat16)(lambda: tuned.matmul(x, w.t())),
+        product,
+    ),
     "flag": (lambda: tuned.matmul(x, w, trans_b=True), product),
     "view": (lambda: tuned.matmul(x, w.t()), product),
     "folded": (lambda: tuned.matmul(x.view(2, 12, 64), w.t()), product.view(2, 12, 40)),
@@ -58,6 +67,9 @@ def ran(call, expected):
 
 
 tuned.prepare()
+for served in (scale.bfloat16(), torch_npu.npu_trans_quant_param(scale.bfloat16().float())):
+    wide = tuned.quant_matmul(qx, qw, served, None, torch.float32)
+    assert torch.equal(wide, (qx.float() @ qw.float().T) * scale.bfloat16().float())
 paths = {name: ran(*call) for name, call in calls.items()}
 try:
     tuned.matmul(x, w, trans_b=True, format_b=True)

@@ -23,7 +23,7 @@ from tilewright_client._npu.build import (
     require_catlass,
 )
 from tuner.exports.output import Report, workload_problems, write_atomically
-from tuner.exports.winners import Choice, choose, document, run_time_kernels
+from tuner.exports.winners import Choice, choose, document, other_l2_notes, run_time_kernels
 
 _SERVED_TYPES = (
     *({"dtype": dtype} for dtype in ("fp16", "bf16")),
@@ -35,13 +35,14 @@ def export(db: Database, soc: Soc, folder: Path, *, l2: L2 = "cold", workload: s
     """Write the bundle. Files are named by their contents, so a server can go on using the folder."""
     if folder.exists() and not (folder.is_dir() and ((folder / MANIFEST).exists() or _is_unused(folder))):
         raise FieldError("output", f"{folder} is neither a bundle nor an empty folder")
-    choice = choose(db, soc, l2, workload_problems(db, soc, workload))
+    problems = workload_problems(db, soc, workload)
+    choice = choose(db, soc, l2, problems)
     _drop_what_no_operator_gives(choice)
     choice.keep_best()
     sources = choice.sources() | {program_name(source): source for source in _run_time_sources(soc)}
     for name, source in sources.items():
         write_atomically(source_file(folder, name), source)
-    notes = choice.notes()
+    notes = choice.notes() + other_l2_notes(db, choice, problems)
     libraries = _write_libraries(folder, choice, sources, notes)
     content = document([choice]) | {"libraries": libraries}
     write_atomically(folder / MANIFEST, json.dumps(content, indent=1) + "\n")

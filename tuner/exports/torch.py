@@ -11,7 +11,7 @@ from pathlib import Path
 from db import Database
 from search_spaces import L2, FieldError, Soc
 from tuner.exports.output import Report, workload_problems, write_atomically
-from tuner.exports.winners import Choice, choose, document
+from tuner.exports.winners import Choice, choose, document, other_l2_notes
 
 _PARTS = (
     "build",
@@ -39,10 +39,11 @@ def export(db: Database, soc: Soc, path: Path, *, l2: L2 = "cold", workload: str
     module = path.stem
     if path.suffix != ".py" or not module.isidentifier() or iskeyword(module) or module in _TAKEN_NAMES:
         raise FieldError("output", "must be a name that Python can import, such as tuned_matmul.py")
-    choice = choose(db, soc, l2, workload_problems(db, soc, workload))
+    problems = workload_problems(db, soc, workload)
+    choice = choose(db, soc, l2, problems)
     choice.keep_best()
     write_atomically(path, "\n\n".join([_HEADER.format(soc=soc.name, l2=l2), *_code(), _tables(choice)]))
-    return Report((path,), len(choice.winners), tuple(choice.notes()))
+    return Report((path,), len(choice.winners), (*choice.notes(), *other_l2_notes(db, choice, problems)))
 
 
 def _code() -> Iterator[str]:

@@ -57,7 +57,8 @@ class Choice:
         """List every answer that was left out, unless a faster one for its problem is in."""
         if not (self.winners or self.left_out):
             return [
-                f"No CATLASS kernel has been measured, so every call goes to torch_npu: run {_tune(self)}."
+                f"No CATLASS kernel has been measured with a {self.l2} L2 cache, so every call goes to "
+                f"torch_npu: run {_tune(self)}."
             ]
         fastest_us = {winner.problem: winner.answer.time_us for winner in reversed(self.winners)}
         names = defaultdict(list)
@@ -96,6 +97,20 @@ def choose(db: Database, soc: Soc, l2: L2, problems: Collection[str] | None = No
                     choice.left_out.append((answer, outcome))
     choice.winners.sort(key=lambda winner: (winner.problem.key, -winner.gain_us, winner.answer.rank))
     return choice
+
+
+def other_l2_notes(db: Database, choice: Choice, problems: Collection[str] | None) -> list[str]:
+    """List the problems that have a winner only under the L2 policy that was not asked for."""
+    other = choose(db, choice.soc, "warm" if choice.l2 == "cold" else "cold", problems)
+    other.keep_best()
+    covered = {winner.problem for winner in choice.winners}
+    left_out = [
+        f"{winner.answer.target.kernel.name} for {problem_text(winner.problem)}"
+        for winner in other.winners
+        if winner.problem not in covered
+    ]
+    reason = f"it won with a {other.l2} L2 cache: export with `--l2 {other.l2}`"
+    return [f"Left to torch_npu: {'; '.join(left_out)} ({reason})."] if left_out else []
 
 
 def document(choices: Iterable[Choice]) -> dict[str, Any]:

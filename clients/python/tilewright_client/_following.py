@@ -10,14 +10,16 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, Request, build_opener
 
+from tilewright_client._demand import DemandReporter
 from tilewright_client._libraries import Libraries
-from tilewright_client._npu.tally import TAKEN, Tally
-from tilewright_client._npu.winners import CallProblem, Winners
-from tilewright_client.answer import Refused
-from tilewright_client.client import Client
+from tilewright_client._npu.tally import Tally
+from tilewright_client._npu.winners import Winners
+from tilewright_client._service import Service
 
 TIMEOUT_S = 10.0
-SERVICE_FAULTS = (OSError, HTTPException, ValueError)
+LAST_REPORT_S = 5.0
+"""The longest that `disable()`, or the end of the process, waits for the service."""
+SERVICE_FAULTS = (OSError, HTTPException, ValueError, LookupError, TypeError)
 """What a dead or slow service can cause, or something else that answers at its address."""
 
 
@@ -34,11 +36,13 @@ class Follower:
         refresh_s: float,
     ) -> None:
         self._url, self._libraries, self._token = url.rstrip("/"), libraries, token
-        self._l2, self._max_cores, self._kernel, self._refresh_s = l2, max_cores, kernel, refresh_s
+        self._l2, self._kernel, self._refresh_s = l2, kernel, refresh_s
+        self._core_limit = {"max_cores": max_cores} if max_cores else {}
         self._etag = ""
         self._winners: Winners | None = None
-        self._stopped = False
+        self._is_stopped = False
         self._wake = threading.Event()
+        self._thread: threading.Thread | None = None
 
     def first_winners(self) -> Winners:
         """Wait for the service's winners and find their libraries. Raises one of `SERVICE_FAULTS`."""
@@ -63,38 +67,45 @@ class Follower:
     def start(self, soc: str, tally: Tally, use: Callable[[Winners], None]) -> None:
         """Follow in a thread of this process. `use` gets the winners when they or the libraries change."""
         self._wake = threading.Event()
-        threading.Thread(
+        self._thread = threading.Thread(
             target=self._follow, args=(soc, tally, use), name="tilewright-enable", daemon=True
-        ).start()
+        )
+        self._thread.start()
 
     def stop(self) -> None:
-        self._stopped = True
+        """Stop following, after a last report: a short program may end before the first one is due."""
+        self._is_stopped = True
         self._wake.set()
+        if thread := self._thread:
+            self._thread = None
+            thread.join(LAST_REPORT_S)
 
     def _follow(self, soc: str, tally: Tally, use: Callable[[Winners], None]) -> None:
-        with contextlib.ExitStack() as stack:
-            client, in_use = None, None
-            while not (self._wake.wait(self._refresh_s) or self._stopped):
-                try:
-                    self._fetch()
-                    if (winners := self._winners) is None:
-                        continue
-                    if self._libraries.prepare(winners) or winners is not in_use:
+        service = Service(self._url, {"soc": soc, **self._core_limit}, self._token, TIMEOUT_S)
+        demand, in_use, is_last = DemandReporter(service, tally, self._l2), None, False
+        while not is_last:
+            is_last = self._is_stopped or self._wake.wait(self._refresh_s)
+            try:
+                self._fetch()
+                if self._winners:
+                    demand.report([self._kernel.lower()] if self._kernel else self._winners.demand_kernels)
+            except SERVICE_FAULTS as fault:
+                with contextlib.suppress(Warning):  # Where warnings are errors, this thread must go on.
+                    self.warn(tally, fault)
+            try:
+                if not is_last and (winners := self._winners):
+                    has_new_libraries = self._libraries.prepare(winners)
+                    if has_new_libraries or winners is not in_use:
                         use(in_use := winners)
-                    client = client or stack.enter_context(self._new_client(soc))
-                    self._report(client, tally, [self._kernel] if self._kernel else winners.demand_kernels)
-                except SERVICE_FAULTS as fault:
-                    with contextlib.suppress(Warning):  # Where warnings are errors, this thread must go on.
-                        self.warn(tally, fault)
-                except RuntimeError:
-                    return  # Python is exiting, and starts no more threads.
+            except RuntimeError:
+                return  # Python is exiting, and starts no more threads.
 
     def warn(self, tally: Tally, fault: Exception) -> None:
         tally.warn_once("service", f"the service gave no answer, so calls keep to the winners known: {fault}")
 
     def _fetch(self) -> Winners | None:
         """Give the service's winners, or None while the last ones are current."""
-        query = {"l2": self._l2, **({"max_cores": self._max_cores} if self._max_cores else {})}
+        query = {"l2": self._l2, **self._core_limit}
         headers = {"If-None-Match": self._etag}
         if self._token:
             headers["Authorization"] = f"Bearer {self._token}"
@@ -109,31 +120,3 @@ class Follower:
                     return None
                 raise
         return self._winners
-
-    def _new_client(self, soc: str) -> Client:
-        return Client(
-            self._url,
-            soc=soc,
-            l2=self._l2,
-            max_cores=self._max_cores,
-            token=self._token,
-            refresh_s=self._refresh_s,
-        )
-
-    def _report(self, client: Client, tally: Tally, kernels: list[str]) -> None:
-        """Look up each call that fell back. The client tells the service of those that are not measured."""
-        for (problem, outcome), count in tally.counts.copy().items():
-            calls = count.calls - count.reported
-            if problem is not None and outcome != TAKEN and calls:
-                count.reported += calls
-                _look_up(client, problem, kernels, calls)
-
-
-def _look_up(client: Client, problem: CallProblem, kernels: list[str], calls: int) -> None:
-    """Ask for the first of the kernels that takes the problem."""
-    fields = problem._asdict()
-    for kernel in kernels:
-        with contextlib.suppress(Refused):
-            for _ in range(calls):
-                client.lookup(**fields, kernel=kernel)
-            return

@@ -35,7 +35,7 @@ class _Process:
     router: Router | None = None
     follower: Follower | None = None
     replacements: list[Any] = []
-    exit_line_pid = 0
+    exit_arranged_pid = 0
 
 
 def enable(
@@ -76,9 +76,10 @@ def enable(
     from tilewright_client._libraries import Libraries, read_bundle
 
     url = _url_of(source)
-    _check_options(url, bundle, host_cost_us, l2, max_cores, refresh_s)
+    _check_options(url, token, bundle, host_cost_us, l2, max_cores, refresh_s)
     folder = bundle if url else source
-    path = None if folder is None else Path(folder).expanduser().absolute()
+    # Unlike `Path.expanduser`, this leaves an unknown user to `read_bundle`, which names the path.
+    path = None if folder is None else Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111
     winners = read_bundle(path) if path else None
     if obstacle := _obstacle():
         warnings.warn(f"Tilewright: {obstacle}, so no call is changed", RuntimeWarning, stacklevel=2)
@@ -99,7 +100,7 @@ def enable(
         libraries.prepare(winners)
 
     def on_first_call(soc: str) -> None:
-        _print_at_exit()
+        _arrange_exit()
         if follower:
             follower.start(soc, router.tally, router.use)
 
@@ -107,7 +108,7 @@ def enable(
     with _Process.lock:
         disable()
         _Process.router, _Process.follower, _Process.replacements = router, follower, replace_kernels(router)
-    _print_at_exit()
+    _arrange_exit()
     if follower and fault:
         follower.warn(router.tally, fault)
     return True
@@ -171,6 +172,8 @@ def _options_in_environment() -> dict[str, Any]:
 
 
 def _url_of(source: str | os.PathLike[str]) -> str | None:
+    if not source:
+        raise ValueError("source: give a folder from `tilewright export bundle`, or a service's URL")
     if not isinstance(source, str) or "://" not in source:
         return None
     parts = urlsplit(source)
@@ -181,6 +184,7 @@ def _url_of(source: str | os.PathLike[str]) -> str | None:
 
 def _check_options(
     url: str | None,
+    token: str | None,
     bundle: object,
     host_cost_us: float | None,
     l2: str,
@@ -189,6 +193,9 @@ def _check_options(
 ) -> None:
     if bundle is not None and not url:
         raise ValueError("bundle: goes only with a service's URL")
+    if token and not token.isprintable():
+        # The HTTP library's own complaint would quote it, in the server's log.
+        raise ValueError("token: has a line break or another control character")
     if l2 not in ("cold", "warm"):
         raise ValueError(f"l2: {l2!r} is not one of cold, warm")
     if host_cost_us is not None and not host_cost_us >= 0:
@@ -215,16 +222,19 @@ def _obstacle() -> str | None:
     return None
 
 
-def _print_at_exit() -> None:
+def _arrange_exit() -> None:
     # Unlike `atexit`, this also runs in the workers that multiprocessing starts, as vLLM's are.
     from multiprocessing.util import Finalize
 
-    if _Process.exit_line_pid != os.getpid():
-        _Process.exit_line_pid = os.getpid()
-        Finalize(None, _print_summary, exitpriority=0)
+    if _Process.exit_arranged_pid != os.getpid():
+        _Process.exit_arranged_pid = os.getpid()
+        Finalize(None, _at_exit, exitpriority=0)
 
 
-def _print_summary() -> None:
+def _at_exit() -> None:
+    """Send the last demand, and print the counts."""
+    if _Process.follower:
+        _Process.follower.stop()
     counts = stats()
     if counts["taken"] or counts["passed"]:
         reasons = ", ".join(f"{calls:,} {reason}" for reason, calls in counts["reasons"].items())

@@ -8,15 +8,13 @@ from collections.abc import Mapping
 
 import torch
 
-from .operands import Operands, lasting_ones
+from .operands import Operands, float_scales, lasting_ones
 
 _POINTERS = ("a", "b", "bias", "scale", "token_scale", "group_ends", "c", "workspace")
 _NUMBERS = (
     *("m", "n", "k", "batch", "groups", "l1_m", "l1_n", "l1_k", "l0_k", "swizzle_offset"),
     *("swizzle_direction", "split_k", "cores", "serial", "pad_a", "pad_b", "pad_c", "n1_factor"),
 )
-_FIXPIPE_SCALE_MASK = -1 << 13
-"""The fixpipe reads only the top 19 bits of a float."""
 
 
 class LaunchError(RuntimeError):
@@ -53,11 +51,8 @@ def kernel_operands(operands: Operands) -> Operands:
     a, b, bias, scale, token_scale, group_ends, group_rows = operands
     if bias is not None:
         bias = bias.to(kernel_bias_dtype(a.dtype))
-    if scale is not None and scale.dtype == torch.int64:
-        # From `npu_trans_quant_param`: the low half of each number holds a float's bits.
-        scale = (scale.view(torch.int32)[..., ::2] & _FIXPIPE_SCALE_MASK).view(torch.float32)
-    elif scale is not None:
-        scale = scale.float()
+    if scale is not None:
+        scale = float_scales(scale)
     if scale is not None and token_scale is None:
         token_scale = lasting_ones(a.shape[:-1].numel(), a.device)
     if group_rows is not None:

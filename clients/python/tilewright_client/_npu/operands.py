@@ -16,6 +16,8 @@ TORCH_DTYPES = {
     "int8": torch.int8,
     "int32": torch.int32,
 }
+_FIXPIPE_SCALE_MASK = -1 << 13
+"""The fixpipe reads only the top 19 bits of a float."""
 is_capturing: Callable[[], bool] = getattr(torch.npu, "is_current_stream_capturing", lambda: False)
 """Says whether the current stream is recording a graph. An old torch_npu has no graphs."""
 _kept_ones: dict[tuple[int, torch.device], torch.Tensor] = {}
@@ -80,6 +82,7 @@ def _vendor_quant_matmul(operands: Operands, out_dtype: torch.dtype) -> torch.Te
             a, b, scale, pertoken_scale=token_scale, bias=bias, output_dtype=out_dtype
         )
     # On A2 and A3 the operator has no fp32 output.
+    scale = float_scales(scale)
     scaled = torch_npu.npu_quant_matmul(a, b, scale, bias=bias, output_dtype=torch.int32) * scale
     return scaled if token_scale is None else scaled * token_scale[:, None]
 
@@ -98,6 +101,14 @@ def _vendor_grouped_matmul(operands: Operands, out_dtype: torch.dtype, tuning_co
         output_dtype=out_dtype,
     )
     return product
+
+
+def float_scales(scale: torch.Tensor) -> torch.Tensor:
+    """Give a model's scales in fp32, from any type that torch_npu takes them in."""
+    if scale.dtype != torch.int64:
+        return scale.float()
+    # From `npu_trans_quant_param`: the low half of each number holds a float's bits.
+    return (scale.view(torch.int32)[..., ::2] & _FIXPIPE_SCALE_MASK).view(torch.float32)
 
 
 def lasting_ones(count: int, device: torch.device) -> torch.Tensor:

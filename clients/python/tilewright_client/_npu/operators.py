@@ -62,7 +62,7 @@ def _matmul(router: Router, name: str, former: Kernel) -> Kernel:
     rank = {"mm": 2, "bmm": 3}.get(name.partition(".")[0])
 
     def kernel(keys: Any, a: torch.Tensor, b: torch.Tensor, **out: torch.Tensor) -> Any:
-        signature = name, a.shape, a.is_contiguous(), b.shape, b.stride(), a.dtype
+        signature = name, a.shape, a.is_contiguous() or a.stride(), b.shape, b.stride(), a.dtype
         count = router.passed_on.get(signature)
         if count is not None and (count.is_final or not is_capturing()):
             count.calls += 1
@@ -84,7 +84,8 @@ def _addmm(router: Router, name: str, former: Kernel) -> Kernel:
     def kernel(keys: Any, bias: torch.Tensor, a: torch.Tensor, b: torch.Tensor, **options: Any) -> Any:
         # `alpha` and `beta` are there only where they are not 1.
         is_scaled = "alpha" in options or "beta" in options
-        signature = name, a.shape, a.is_contiguous(), b.shape, b.stride(), a.dtype, bias.shape, is_scaled
+        a_layout = a.is_contiguous() or a.stride()
+        signature = name, a.shape, a_layout, b.shape, b.stride(), a.dtype, bias.shape, is_scaled
         count = router.passed_on.get(signature)
         if count is not None and (count.is_final or not is_capturing()):
             count.calls += 1
@@ -105,7 +106,8 @@ def _quant_matmul(router: Router, name: str, former: Kernel) -> Kernel:
     def kernel(keys: Any, a: torch.Tensor, b: torch.Tensor, scale: torch.Tensor, **options: Any) -> Any:
         dtype, bias = options.get("output_dtype", torch.int8), options.get("bias")
         vectors = scale.shape, bias is not None and bias.dtype
-        signature = name, a.shape, a.is_contiguous(), b.shape, b.stride(), a.dtype, dtype, vectors, *options
+        a_layout = a.is_contiguous() or a.stride()
+        signature = name, a.shape, a_layout, b.shape, b.stride(), a.dtype, dtype, vectors, *options
         count = router.passed_on.get(signature)
         if count is not None and (count.is_final or not is_capturing()):
             count.calls += 1
@@ -131,7 +133,8 @@ def _grouped_matmul(router: Router, name: str, former: Kernel) -> Kernel:
             return former(keys, xs, weights, **options)
         a, b = xs[0], weights[0]
         dtype = options.get("output_dtype", a.dtype)
-        signature = name, a.shape, a.is_contiguous(), b.shape, b.stride(), a.dtype, b.dtype, dtype, *options
+        a_layout = a.is_contiguous() or a.stride()
+        signature = name, a.shape, a_layout, b.shape, b.stride(), a.dtype, b.dtype, dtype, *options
         count = router.passed_on.get(signature)
         if count is not None and (count.is_final or not is_capturing()):
             count.calls += 1

@@ -12,7 +12,7 @@ from torch_npu.npu.utils import get_cann_version
 from .build import CompileError, SetupError, StaleError
 from .describing import can_write_into, problem_of_call
 from .launcher import load_library
-from .operands import Operands, is_capturing
+from .operands import Operands, is_capturing, is_nz
 from .tally import (
     FAILED_LAUNCH,
     MOST_COUNTS,
@@ -82,6 +82,11 @@ class Router:
         """Give the product from a tuned kernel, or None if the caller has to fall back."""
         # In this order: `use` changes them in the other, so an old verdict never enters the new table.
         passed_on = self.passed_on
+        in_formats = _with_formats(signature, operands)
+        count = passed_on.get(in_formats)
+        if count is not None and (count.is_final or not is_capturing()):
+            count.calls += 1
+            return None
         chip = self._chip_winners()
         problem = operands and problem_of_call(operands, out_dtype)
         if operands is None or problem is None:
@@ -105,8 +110,10 @@ class Router:
             else:
                 self.tally.count_of(problem, TAKEN).calls += 1
                 return product
-        if reason == UNCHECKED or self._has_winner_in_other_format(chip, problem):
+        if reason == UNCHECKED:
             signature = None
+        elif signature and self._has_winner_in_other_format(chip, problem):
+            signature = in_formats
         return self._pass_on(passed_on, signature, problem, reason)
 
     def _pass_on(
@@ -123,11 +130,7 @@ class Router:
 
     def _chip_winners(self) -> ChipWinners | str:
         """Give the winners for this host's chip, or the reason that there are none."""
-        if self._chip is None:
-            properties = torch.npu.get_device_properties(torch.npu.current_device())
-            self._chip = torch.npu.get_device_name(), getattr(properties, "cube_core_num", 0)
-            self._on_first_call(self._chip[0])
-        (name, cores), chips = self._chip, self._winners.chips if self._winners else {}
+        (name, cores), chips = self._chip or self._meet_chip(), self._winners.chips if self._winners else {}
         if not chips:
             return NO_WINNER
         if name not in chips:
@@ -143,6 +146,15 @@ class Router:
             self.tally.warn_once(OTHER_CHIP, f"{text}, so it gets torch_npu's")
             return OTHER_CHIP
         return chips[name]
+
+    def _meet_chip(self) -> tuple[str, int]:
+        """Read the chip's name and cube cores, once however many threads make their first call together."""
+        with self._first_use_lock:
+            if self._chip is None:
+                properties = torch.npu.get_device_properties(torch.npu.current_device())
+                self._chip = torch.npu.get_device_name(), getattr(properties, "cube_core_num", 0)
+                self._on_first_call(self._chip[0])
+            return self._chip
 
     def _has_winner_in_other_format(self, chip: ChipWinners, problem: CallProblem) -> bool:
         """Say whether a signature, which does not show the formats, also stands for a call with a winner."""
@@ -172,16 +184,20 @@ class Router:
         former: Former,
     ) -> None:
         """Load the kernel and compare it with the former one. Only this waits for the device."""
-        with self._first_use_lock, torch.no_grad():
+        # Under autocast, the exported module's `former` would give another type than the kernel writes.
+        with self._first_use_lock, torch.no_grad(), torch._C._DisableAutocast():
             kernel.unchecked_calls += 1
-            # Where the weights leave the check in doubt, it is tried again at calls 2, 4, 8 and so on.
+            # Where the check cannot be made or proves nothing, it is tried again at calls 2, 4, 8 and so on.
             is_due = kernel.unchecked_calls & (kernel.unchecked_calls - 1) == 0
             if kernel.is_checked or kernel.fault or not is_due or not self._load(kernel):
                 return
-            trial = trial_operands(problem, operands)
-            expected = former(trial)
-            if not is_telling(expected):
-                return
+            try:
+                trial = trial_operands(problem, operands)
+                expected = former(trial)
+                if expected.dtype != dtype or not is_telling(expected):
+                    return
+            except RuntimeError:
+                return  # The trial needs memory that the call itself does not, so that may still work.
             try:
                 is_right = kernel.gives(expected, problem, trial, former)
                 kernel.measure_host_cost(problem, trial, dtype, former)
@@ -209,6 +225,13 @@ class Router:
         kernel.fault = reason
         self.tally.warn_once(reason, f"{kernel.winner.kernel} {text}. Such calls go to torch_npu.")
         return reason
+
+
+def _with_formats(signature: Hashable, operands: Operands | None) -> Hashable:
+    """Add the operands' formats, which are too slow to read for every call that falls back."""
+    if signature is None or operands is None or not (operands.a.is_npu and operands.b.is_npu):
+        return None
+    return signature, is_nz(operands.a), is_nz(operands.b)
 
 
 def _require_toolchain(winner: Winner) -> None:

@@ -7,7 +7,6 @@ import operator
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 WINNERS_FORMAT = "tilewright-winners"
@@ -33,8 +32,8 @@ class CallProblem(NamedTuple):
     quant: str
 
 
-@dataclass(frozen=True)
-class Winner:
+class Winner(NamedTuple):
+    # Not a dataclass: one of those fails in an exported module that is loaded by its path.
     kernel: str
     program: str
     """Names the source of its library. It is empty where torch_npu's own operator takes the `numbers`."""
@@ -74,7 +73,7 @@ class ChipWinners:
             for high in self.measured.get(problem._replace(m=low.next_m), ()) if low.next_m else ():
                 if (high.program, high.numbers, high.toolchain) == (low.program, low.numbers, low.toolchain):
                     rows = range(problem.m + 1, low.next_m or 0)
-                    yield rows, replace(low, gain_us=min(low.gain_us, high.gain_us))
+                    yield rows, low._replace(gain_us=min(low.gain_us, high.gain_us))
 
 
 class Winners:
@@ -88,7 +87,7 @@ class Winners:
             if is_known:
                 self.chips = {name: ChipWinners(chip) for name, chip in content["chips"].items()}
                 self.demand_kernels = [str(name) for name in content["demand_kernels"]]
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
             raise ValueError("this is not a list of Tilewright's winners, or not all of one") from None
         if not is_known:
             raise ValueError("the winners are from a newer release: upgrade tilewright-client to use them")
@@ -98,6 +97,8 @@ def _read_winner(entry: Mapping[str, Any]) -> Winner:
     program = entry["program"]
     if not re.fullmatch("([0-9a-f]{32})?", program):
         raise ValueError("a program's name becomes part of a path, so it may only be a digest")
+    if not program and (entry["problem"]["groups"] < 2 or set(entry["numbers"]) - {"tuning_config"}):
+        raise ValueError("only the grouped operator takes a hint in place of a library")
     return Winner(
         str(entry["kernel"]),
         program,

@@ -112,7 +112,7 @@ def timed(method):
 
     def run(tensor, *args, **kwargs):
         result = method(tensor, *args, **kwargs)
-        if result is not tensor and sys._getframe(1).f_code.co_name == "kernel_operands":
+        if result is not tensor and sys._getframe(1).f_code.co_name in ("kernel_operands", "float_scales"):
             _spend(2)
         return result
 
