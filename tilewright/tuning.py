@@ -48,7 +48,7 @@ class Watcher:
 
 
 def tune(
-    workload: str | Path | Sequence[str | Path],
+    workload: str | Path | tuple[int, int, int] | Sequence[str | Path],
     *,
     soc: str,
     kernel: str | Path | None = None,
@@ -71,14 +71,15 @@ def tune(
 ) -> TuneResult:
     """Find and store the best tiling for each problem of a workload.
 
-    `workload` is one or more of: `MxNxK`, a CSV of problems, a profile, a config.json. `kernel` is a kernel,
-    a family or the path of a kernel file. The rest are the options of `tilewright tune`. Bad input raises
-    `InputError`, and so does a kernel file whose commands fail on the stock tiling.
+    `workload` is one or more of: `MxNxK`, a CSV of problems, a profile, a config.json; or one `(m, n, k)`.
+    `kernel` is a kernel, a family or the path of a kernel file. The rest are the options of
+    `tilewright tune`. Bad input raises `InputError`, and so does a kernel file whose commands fail on
+    the stock tiling.
 
         tune("256x256x256", soc="cpu", kernel="examples/cpu/gemm.toml").answers[0].tiling
     """
     problem_from("1x1x1", dict.fromkeys(fields))  # A misspelt field is an error.
-    sources = [str(workload)] if isinstance(workload, str | Path) else list(map(str, workload))
+    sources = _sources(workload)
     chip, spending, location = get_soc(soc, max_cores), Budget(budget, seed, sampler), database_path(db)
     read = read_workload(sources, WorkloadOptions(fields, tp, tuple(tokens), ep))
     file = use_kernel_file(kernel, location) if kernel and is_kernel_file(kernel) else None
@@ -102,6 +103,15 @@ def tune(
         return TuneResult(
             chip, work, tuple((watcher or Watcher()).watch(work, measuring, results)), stored_name
         )
+
+
+def _sources(workload: str | Path | tuple[int, int, int] | Sequence[str | Path]) -> list[str]:
+    match workload:
+        case str() | Path():
+            return [str(workload)]
+        case (int(), int(), int()):
+            return ["x".join(map(str, workload))]
+    return list(map(str, workload))
 
 
 def skipped_text(skipped: Skipped) -> str:

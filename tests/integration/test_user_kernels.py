@@ -73,11 +73,11 @@ def test_an_untuned_shape_gets_the_nearest_legal_winner_or_stock_with_no_time(la
     ]
 
 
-def test_an_untuned_shape_avoids_what_failed_on_another(lab):
-    knobs = KNOBS.replace("rows = 1\n", "rows = 32\n").replace("[1, 2, 3, 4, 5, 6]", "[1]")
+def test_where_winner_and_stock_are_illegal_a_shape_gets_the_closest_that_never_failed(lab):
+    knobs = KNOBS.replace("rows = 1\n", "rows = 32\n").replace("[1, 2, 3, 4, 5, 6]", "[1, 4]")
     lab.write(knobs + MEASURE, "[ $1 = 4 ] && echo status=wrong_result; " + BOWL)
-    lab.tune()
-    assert look(lab, "12x64x64").tiling == {"rows": 2, "depth": 1}
+    lab.tune((64, 64, 64))
+    assert look(lab, "12x64x64").tiling == {"rows": 2, "depth": 4}
 
 
 def test_with_like_the_search_goes_on_where_the_model_sees_no_hope(lab):

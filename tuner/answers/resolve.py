@@ -6,6 +6,8 @@ Whatever the way, the tiling is checked against today's rules, the recorded fail
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
+from math import asinh
 
 from db import Answer, Database, answer_rows, failed_tilings
 from db.answer_rows import AnswerRow
@@ -43,10 +45,26 @@ class _Unknown:
     """What failed on other shapes, where no model says which of the remaining tilings is sensible."""
 
     def best(self, model: CostModel) -> Answer:
-        if self.suspects:
-            with suppress(Refused):
-                return predicted_answer(model, self.target, self.failed | self.suspects)
-        return predicted_answer(model, self.target, self.failed)
+        """Give the model's best. With no model, give the stock tiling, or one close to a measured winner."""
+        t, avoided = self.target, self.failed | self.suspects
+        answer = predicted_answer(model, t, self.failed)
+        if t.has_model or answer.tiling == t.stock():
+            return answer
+        tilings = chain(self._near_winner(), t.kernel.ordinary_tilings(t.problem, t.soc))
+        return replace(
+            answer, tiling=next((each for each in tilings if may_serve(t, each, avoided)), answer.tiling)
+        )
+
+    def _near_winner(self) -> list[Tiling]:
+        """Give the legal tilings that are one knob away from the nearest shape's winner, closest first."""
+        if not self.neighbours:
+            return []
+        kernel, p, soc = self.target.kernel, self.target.problem, self.target.soc
+        winner = kernel.completed(p, soc, self.neighbours[0])
+        nearby = kernel.nearby(p, soc, winner) if winner.keys() == {*kernel.knob_names} else None
+        return sorted(
+            nearby or (), key=lambda each: sum(abs(asinh(each[k]) - asinh(winner[k])) for k in winner)
+        )
 
     def borrowed(self, model: CostModel, best: Answer) -> Iterator[Answer]:
         """Give the neighbours' tilings that may serve here, nearest first."""
@@ -122,7 +140,7 @@ class Resolver:
         return Miss(self.models.for_soc(targets[0].soc), tuple(filter(None, found.values())), tuple(unknown))
 
     def _unknown(self, t: Target) -> _Unknown:
-        suspects = frozenset() if t.has_model else self.failed.of_kind(t) - {key_of(t.stock())}
+        suspects = frozenset() if t.has_model else self.failed.of_kind(t)
         return _Unknown(t, self.stored.neighbours(t), self.failed.of(t), suspects)
 
     def stored_answer(self, target: Target) -> Answer | None:
