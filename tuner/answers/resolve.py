@@ -14,7 +14,7 @@ from db.answer_rows import AnswerRow
 from search_spaces import L2, Kernel, Problem, Refused, Soc, Target, Tiling
 from search_spaces.registry import added_kernels
 from tuner.answers.decide import PASSED_OVER
-from tuner.answers.evidence import Key, key_of
+from tuner.answers.evidence import Key
 from tuner.answers.failed import FailedTilings
 from tuner.answers.prediction import predicted_answer, rated_answer
 from tuner.answers.stored import (

@@ -44,9 +44,9 @@ def follow_withdrawals(connection: sa.Connection) -> Followed:
 def list_toolchains(connection: sa.Connection) -> None:
     """Write the toolchains anew, so that one with only withdrawn measurements is current no longer."""
     # A kernel keeps a row, as of an unknown toolchain, since the table also says which have evidence.
-    text = sa.case((measurements.c.withdrawn, ""), else_=measurements.c.toolchain)
+    text = sa.case((measurements.c.withdrawn, ""), else_=measurements.c.toolchain).label("toolchain")
     seen = connection.execute(sa.select(*measurements.c["soc", "kernel"], text).distinct())
-    toolchains.replace(connection, [(soc, kernel, toolchain) for soc, kernel, toolchain in seen])
+    toolchains.replace(connection, [(row.soc, row.kernel, row.toolchain) for row in seen])
 
 
 def decide_again(connection: sa.Connection, subjects: Iterable[tuple[str, str, str]]) -> None:
