@@ -60,13 +60,16 @@ def is_imported() -> sa.ColumnElement[bool]:
     return sa.exists().where(import_rows.c.fingerprint == measurements.c.fingerprint)
 
 
+def is_held(fingerprint: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+    """Select the rows that an import in use holds."""
+    return sa.exists().where(
+        import_rows.c.fingerprint == fingerprint, import_rows.c.import_key.not_in(forgotten_imports())
+    )
+
+
 def is_forgotten() -> sa.ColumnElement[bool]:
     """Select the measurements that only forgotten imports hold."""
-    held = sa.exists().where(
-        import_rows.c.fingerprint == measurements.c.fingerprint,
-        import_rows.c.import_key.not_in(forgotten_imports()),
-    )
-    return is_imported() & ~held
+    return is_imported() & ~is_held(measurements.c.fingerprint)
 
 
 def known(connection: sa.Connection, fingerprints: Sequence[str]) -> Known:
@@ -87,9 +90,19 @@ def _parts(fingerprints: Sequence[str]) -> Iterator[Sequence[str]]:
 
 def new_key(connection: sa.Connection, contents: Collection[str]) -> str:
     """Name an import by its rows, so that two databases which imported one file agree when they merge."""
-    digest = hashlib.sha256(" ".join(sorted(contents)).encode()).hexdigest()[:24]
+    digest = _digest(contents)
     earlier = sa.select(sa.func.count()).where(imports.c.key.startswith(digest))
     return f"{digest}-{connection.execute(earlier).scalar_one() + 1}"
+
+
+def is_repeated(connection: sa.Connection, contents: Collection[str]) -> bool:
+    """Say whether an import with just these rows is in use."""
+    same = imports.c.key.startswith(_digest(contents)) & imports.c.key.not_in(forgotten_imports())
+    return connection.execute(sa.select(sa.exists().where(same))).scalar_one()
+
+
+def _digest(contents: Collection[str]) -> str:
+    return hashlib.sha256(" ".join(sorted(contents)).encode()).hexdigest()[:24]
 
 
 def add(connection: sa.Connection, key: str, path: str, kind: str, rows: int, added: int) -> int:
@@ -101,7 +114,7 @@ def add(connection: sa.Connection, key: str, path: str, kind: str, rows: int, ad
 
 
 def link(connection: sa.Connection, key: str, fingerprints: Collection[str]) -> None:
-    """Note that the import holds these measurements."""
+    """Note that the import holds these measurements or bank rows."""
     if fingerprints:
         rows = [{"fingerprint": fingerprint, "import_key": key} for fingerprint in fingerprints]
         connection.execute(sa.insert(import_rows), rows)
@@ -121,7 +134,7 @@ def find(connection: sa.Connection, number: int) -> Import:
 
 
 def sharing_rows(connection: sa.Connection, key: str) -> dict[int, int]:
-    """Count the import's measurements that each other import holds too, by id, but for forgotten ones."""
+    """Count the import's rows that each other import holds too, by id, but for forgotten ones."""
     other = import_rows.alias()
     query = (
         sa.select(imports.c.id, sa.func.count())

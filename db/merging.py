@@ -3,14 +3,16 @@
 A rule adds only what the target lacks, so a second merge changes nothing.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import sqlalchemy as sa
 
-from db import changes, workloads
+from db import changes, user_kernels, workloads
 from db.campaigns import OPEN
 from db.schema import all_tables, upsert
 from db.withdrawn_fits import withdrawn_fits
@@ -18,6 +20,7 @@ from search_spaces.soc import soc_from_key
 
 Page = list[dict[str, Any]]
 _PAGE_ROWS = 1000
+_SUFFIXES = re.compile(r"(?:-[0-9]{1,2})+$")
 
 
 @dataclass
@@ -86,12 +89,30 @@ def _add(better: Better | None = None) -> Rule:
     return rule
 
 
+def _user_kernels(state: Merge, table: sa.Table) -> int:
+    own = user_kernels.read(state.target)
+    for name, row in user_kernels.read(state.source).items():
+        if own.get(name, row) != row:
+            state.notes.append(f"Kernel {name} differs from the one there, which stays and judges all rows.")
+    return _add()(state, table)
+
+
 def _measurements(state: Merge, table: sa.Table) -> int:
     """A fingerprint says which rows are the same. They keep their order, which calibrations count by."""
-    pages = (
-        [{name: row[name] for name in row if name != "id"} for row in page] for page in state.pages(table)
+    # A host or a toolchain is withdrawn up to a time, and the target may have imported the same row later.
+    backdate = (
+        sa.update(table)
+        .where(table.c.fingerprint == sa.bindparam("same"), table.c.created_at > sa.bindparam("time"))
+        .values(created_at=sa.bindparam("time"))
     )
-    return sum(state.insert(table, page) for page in pages)
+    added = 0
+    for page in state.pages(table):
+        added += state.insert(table, [{name: row[name] for name in row if name != "id"} for row in page])
+        if out := [
+            {"same": row["fingerprint"], "time": row["created_at"]} for row in page if row["withdrawn"]
+        ]:
+            state.target.execute(backdate, out)
+    return added
 
 
 def _calibrations(state: Merge, table: sa.Table) -> int:
@@ -150,26 +171,35 @@ def _campaign_problems(state: Merge, table: sa.Table) -> int:
 
 
 def _workloads(state: Merge, table: sa.Table) -> int:
-    """A workload whose name another has in the target gets a suffix, as neither may be lost."""
-    added = 0
+    """A workload whose name another has in the target gets a suffix, as neither may be lost.
+
+    It is still known under that suffix, or each copy back and forth would count its calls once more.
+    """
+    ours, theirs = _likenesses(state.source), _likenesses(state.target)
+    renamed = Counter(like for key, like in theirs.items() if ours.get(key) != like)
     for row in (row for page in state.pages(table) for row in page):
-        soc, own = row["soc"], _problems_of(state.source, row["soc"], row["name"])
-        for name in (row["name"] if number == 1 else f"{row['name']}-{number}" for number in count(1)):
-            if state.insert(table, [row | {"name": name}]):
-                state.workload_names[soc, row["name"]] = name
-                added += 1
-                if name != row["name"]:
-                    state.notes.append(f"Workload {row['name']} differs from the one there, and is {name}.")
-                break
-            if _problems_of(state.target, soc, name) == own:
-                break
-    return added
+        key = row["soc"], row["name"]
+        if theirs.get(key) == ours[key]:
+            continue
+        if renamed[ours[key]]:
+            renamed[ours[key]] -= 1
+            continue
+        suffixed = (f"{row['name']}-{number}" for number in count(2))
+        names = chain([row["name"]], (name for name in suffixed if (row["soc"], name) not in ours))
+        name = state.workload_names[key] = next(n for n in names if state.insert(table, [row | {"name": n}]))
+        if name != row["name"]:
+            state.notes.append(f"Workload {row['name']} differs from the one there, and is {name}.")
+    return len(state.workload_names)
 
 
-def _problems_of(connection: sa.Connection, soc: str, name: str) -> set[Sequence[object]]:
-    columns = workloads.workload_problems.c
-    query = sa.select(*(column for column in columns if column is not columns.workload))
-    return set(map(tuple, connection.execute(query.filter_by(soc=soc, workload=name))))
+def _likenesses(connection: sa.Connection) -> dict[tuple[str, str], Hashable]:
+    """Give what no merge changes of each workload: its chip, its name without suffixes, and its problems."""
+    problems = sa.select(*workloads.workload_problems.c["problem", "calls", "observed_us", "op_type"])
+    found: dict[tuple[str, str], Hashable] = {}
+    for soc, name in connection.execute(sa.select(*workloads.workloads.c["soc", "name"])).all():
+        rows = connection.execute(problems.filter_by(soc=soc, workload=name))
+        found[soc, name] = soc, _SUFFIXES.sub("", name), frozenset(map(tuple, rows))
+    return found
 
 
 def _workload_problems(state: Merge, table: sa.Table) -> int:
@@ -191,7 +221,7 @@ RULES: dict[str, Rule] = {
     "answer_clock": _not_copied,
     "revisions": _not_copied,
     "workers": _not_copied,
-    "user_kernels": _add(),
+    "user_kernels": _user_kernels,
     "measurements": _measurements,
     "imports": _imports,
     "import_rows": _add(),

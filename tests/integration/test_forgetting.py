@@ -71,6 +71,13 @@ def test_a_corrected_file_keeps_its_good_rows(any_db, load, corrected_first):
     assert served(any_db) == 12
 
 
+def test_a_corrected_file_that_only_lacks_the_bad_row_keeps_the_others(db, load):
+    wrong = load(db, row(64, 12), row(32, 9))
+    assert [load(db, row(64, 12)).id for _ in range(2)] == [2, None]
+    forget(db, Selection([wrong.id]))
+    assert served(db) == 12
+
+
 def test_a_forgotten_toolchain_is_current_no_longer_and_no_file_brings_it_back(any_db, load):
     rows = row(64, 12, toolchain="CANN 8.5.0"), row(32, 15, toolchain="CANN 85.0, CATLASS 1.6.0")
     load(any_db, *rows)
@@ -114,9 +121,9 @@ def test_a_fit_goes_and_comes_back_with_its_own_rows_only(any_db, load):
         assert fitted_rows() == left
 
 
-def test_a_bank_can_be_forgotten(any_db, shared):
+def test_a_bank_can_be_forgotten(any_db, shared, tmp_path):
     bank = next((shared / "banks").glob("Ascend910B*MatMulV3*.json"))
-    [(_, first), *_] = read_bank(bank)
+    [(line, first), *_] = read_bank(bank)
 
     def known():
         with any_db.read() as connection:
@@ -126,6 +133,14 @@ def test_a_bank_can_be_forgotten(any_db, shared):
     forget(any_db, Selection([report.id]))
     assert not known()
     assert import_files(any_db, [bank], SOC)[0].added == report.added and known()
+    (tmp_path / "part.json").write_text(line)
+    assert import_files(any_db, [tmp_path / "part.json"], SOC)[0].id == 3
+    forget(any_db, Selection([2]))
+    assert known()
+    forget(any_db, Selection([3]))
+    assert not known()
+    restore(any_db, Selection([1]))
+    assert known()
 
 
 def test_what_a_release_imported_can_be_forgotten(tmp_path):

@@ -106,7 +106,7 @@ def _withdraw(connection: sa.Connection, selection: Selection) -> _Words:
             subjects.append(_import_text(each))
     for each in chosen:
         for other, rows in imports.sharing_rows(connection, each.key).items():
-            count = counted(rows, "measurement")
+            count = counted(rows, "bank row" if each.kind == "bank" else "measurement")
             notes.append(f"Import {other} also holds {count} of import {each.id}, which it keeps in use.")
     for kind, wanted in _by_name(selection):
         stored = list(connection.scalars(sa.select(measurements.c[kind]).where(COUNTS).distinct()))
@@ -135,7 +135,7 @@ def _restore(connection: sa.Connection, selection: Selection) -> _Words:
 
 
 def _import_text(each: imports.Import) -> str:
-    size = f", {counted(each.added, 'bank row')}" if each.kind == "bank" else ""
+    size = f", {counted(each.rows, 'bank row')}" if each.kind == "bank" else ""
     return f"import {each.id} ({each.path or 'from an earlier release'}{size})"
 
 

@@ -32,7 +32,7 @@ class Imported:
     """Those that the database did not have, or had forgotten with an earlier import."""
     notes: tuple[str, ...]
     id: int | None
-    """What `db forget --import` takes. A file that adds nothing gets none."""
+    """What `db forget --import` takes. A file that was imported before gets none."""
 
 
 @dataclass(frozen=True)
@@ -57,42 +57,36 @@ def import_files(db: Database, paths: Sequence[Path], soc: Soc | None = None) ->
 
 
 def _store(connection: Connection, content: _Content) -> Imported:
-    notes = content.notes
-    if content.bank:
-        soc, batch = content.bank
-        key = imports.new_key(connection, [f"{soc.key} {row}" for row in batch])
-        rows, added = len(batch), bank_rows.add(connection, soc, batch, key)
-    else:
-        key = imports.new_key(connection, [m.fingerprint for m in content.results])
-        rows, (added, more_notes) = len(content.results), _store_results(connection, key, content.results)
-        notes += more_notes
-    # A name that is not UTF-8 reaches Python as surrogates, which no database stores.
-    path = str(content.path.absolute()).encode(errors="replace").decode()
-    number = imports.add(connection, key, path, content.kind, rows, added) if added else None
-    return Imported(content.path, content.kind, rows, added, notes, number)
-
-
-def _store_results(
-    connection: Connection, key: str, results: Sequence[Measurement]
-) -> tuple[int, tuple[str, ...]]:
-    """Store a file's measurements, and give how many count that did not before, and notes.
+    """Store a file's rows, and record it as the import that holds them.
 
     Importing a forgotten file again, as after correcting it, brings back the rows that it still has.
     What was forgotten with its host or toolchain stays so.
     """
-    fingerprints = [m.fingerprint for m in results]
-    known = imports.known(connection, fingerprints)
-    added = record(connection, results) + len(known.forgotten)
-    if added:
-        imports.link(connection, key, set(fingerprints) - known.from_devices)
-    notes = []
+    if content.bank:
+        soc, batch = content.bank
+        rows, contents = len(batch), bank_rows.fingerprints(soc, batch)
+    else:
+        rows, contents = len(content.results), {m.fingerprint for m in content.results}
+    key, known = imports.new_key(connection, contents), imports.known(connection, list(contents))
+    if content.bank:
+        added = bank_rows.add(connection, soc, batch, key)
+    else:
+        added = record(connection, content.results) + len(known.forgotten)
+    held, number = contents - known.from_devices, None
+    # A corrected file that only lacks the bad rows adds nothing, but has to keep the good ones in use.
+    if added or (held and not imports.is_repeated(connection, contents)):
+        # A name that is not UTF-8 reaches Python as surrogates, which no database stores.
+        path = str(content.path.absolute()).encode(errors="replace").decode()
+        number = imports.add(connection, key, path, content.kind, rows, added)
+        imports.link(connection, key, held)
+    notes = list(content.notes)
     if known.forgotten:
         follow_withdrawals(connection)
         notes.append(f"brought back {counted(len(known.forgotten), 'measurement')} of a forgotten import")
     if known.withdrawn:
         count = counted(len(known.withdrawn), "measurement")
         notes.append(f"left {count} withdrawn with a host or a toolchain: see `tilewright db restore`")
-    return added, tuple(notes)
+    return Imported(content.path, content.kind, rows, added, tuple(notes), number)
 
 
 def _passed_over(connection: Connection, results: Sequence[Measurement]) -> tuple[str, ...]:

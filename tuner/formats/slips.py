@@ -10,8 +10,9 @@ from tuner.formats.sheets import Row, column_key
 
 _TILE = "(?:tiles?|tiling|blocks?|blk|base|singlecore|l[01][abc]?|cta|wg)"
 _TILE_COLUMN = re.compile(
-    rf"(?:{_TILE}+(?:size|shape|dim)?|[bt])[mnk]"
-    rf"|[mnk]{_TILE}+(?:size)?"
+    rf"(?:{_TILE}+(?:size|shape|dim)?|[bt])[mnk](?:size|l[01])?"
+    rf"|(?:tile|block)(?:size)?(?:[xyz]|rows|cols|columns|width|height|depth)"
+    rf"|[mnk](?:{_TILE}+(?:size)?|[01]|per(?:block|core))"
     rf"|(?:l[01])?(?:tiles?|tiling)(?:l[01])?(?:sizes?|shape)?|(?:l[01]|block)(?:size|shape)|l[01]"
 )
 _UNITS = (("milliseconds", 1e3), ("seconds", 1e6))
@@ -50,4 +51,4 @@ def _strange_tiles(header: tuple[str, ...], knobs: tuple[str, ...]) -> list[str]
     own_tiles = set(filter(_TILE_COLUMN.fullmatch, own)) or own
     if own_tiles & set(map(column_key, header)):
         return []
-    return [name for name in header if _TILE_COLUMN.fullmatch(column_key(name))]
+    return [name for name in header if _TILE_COLUMN.fullmatch(re.sub(r"\W", "", column_key(name)))]
