@@ -61,7 +61,7 @@ def lookup(
     problem = problem_from(shape, fields)
     named = use_kernel(kernel or DEFAULT_FAMILY, database_path(db))
     targets = targets_for(get_soc(soc, max_cores), named, problem, parse_l2(l2))
-    with answers.open_database(database_path(db)) as database:
+    with answers.read_database(database_path(db)) as database:
         return answers.lookup(database, targets)
 
 
@@ -87,7 +87,7 @@ def candidates(
         raise FieldError("top", f"must be from 1 to {MOST_CANDIDATES:,}, not {top}")
     named = use_kernel(kernel or DEFAULT_FAMILY, database_path(db))
     targets = targets_for(get_soc(soc, max_cores), named, problem, parse_l2(l2))
-    with answers.open_database(database_path(db)) as database:
+    with answers.read_database(database_path(db)) as database:
         resolver = answers.Resolver.load(database, targets[0].soc, problem)
     return best_candidates(resolver, targets, top, fixed)
 
@@ -124,7 +124,7 @@ def predict(
         read = [row if isinstance(row, Row) else _row(row, number) for number, row in enumerate(rows, 1)]
     if kernel:
         use_kernel_file(kernel, database_path(db))
-    with answers.open_database(database_path(db)) as database:
+    with answers.read_database(database_path(db)) as database:
         checks = check_rows(read, Models.load(database))
     return [
         Prediction(row, check.violations, check.predicted_us, check.low_us, check.high_us)

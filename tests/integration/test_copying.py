@@ -97,7 +97,8 @@ def test_a_merge_loses_nothing_of_either_side(any_db, tmp_path):
                 used = {TARGET.problem: Usage(m)}
                 stored_workloads.save(connection, SOC, stored_workloads.WorkloadName("llm"), used)
         assert len(copy(laptop, any_db).notes) == 2
-        assert copy(laptop, any_db).rows == {}
+        copy(any_db, laptop)
+        assert copy(laptop, any_db).rows == copy(any_db, laptop).rows == {}
     assert lookup(any_db, [TARGET]).time_us == 9
     assert [campaigns.problem_keys(any_db, number) for number in (1, 2)] == [["1x64x64"], ["2x64x64"]]
     with any_db.read() as connection:
@@ -118,6 +119,18 @@ def test_forgetting_and_restoring_travel_with_a_merge(any_db, tmp_path):
             assert [lookup(db, [TARGET]).source for db in (laptop, any_db)] == [source] * 2
         with any_db.read() as connection:
             assert len(imports.listed(connection)) == 1
+
+
+def test_a_forgotten_host_travels_to_a_database_that_imported_its_rows_later(any_db, tmp_path):
+    (tmp_path / "in.csv").write_text(
+        "soc,kernel,m,n,k,time_us,host\n910b3,catlass.basic,256,512,1024,9,sick\n"
+    )
+    with Database(tmp_path / "laptop.db") as laptop:
+        for db in (laptop, any_db):
+            import_files(db, [tmp_path / "in.csv"])
+        forget(laptop, Selection(hosts=["sick"]))
+        copy(laptop, any_db)
+    assert lookup(any_db, [TARGET]).source == "model"
 
 
 def test_an_older_copy_does_not_bring_back_a_withdrawn_fit(db, tmp_path):
@@ -166,6 +179,14 @@ def test_nothing_is_overwritten_and_a_missing_database_is_named(db, tmp_path):
     ):
         error = run("db", *line).exception
         assert isinstance(error, InputError) and message in str(error)
-    assert "did not exist" in run("workloads", "--db", typo).stderr
+    for line in (
+        ("workloads",),
+        ("db", "imports"),
+        ("toolchains", "--soc=910b3"),
+        ("lookup", "64x64x64", "--soc=910b3"),
+    ):
+        read = run(*line, "--db", typo)
+        assert read.exit_code == 0 and "did not exist" in read.stderr and not typo.exists()
+    assert "predicted by the model" in read.stdout
     assert "did not exist" not in run("workloads", "--db", db.name).stderr
     assert "did not exist" not in run("campaign", "start", "1x1x1", "--soc=910b3", "--db", f"{typo}2").stderr

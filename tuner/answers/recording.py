@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sqlalchemy import Connection, select
 
@@ -20,6 +22,7 @@ from db import (
     toolchains,
     winners,
 )
+from db.engines import missing_file
 from search_spaces import KERNELS, L2, SOCS, InputError, Kernel, Problem, Soc, Target
 from search_spaces.toolchain import CurrentToolchain
 from tuner.answers.decide import PASSED_OVER, decide
@@ -44,6 +47,19 @@ def open_database(location: str | Path) -> Database:
     with suppress(DatabaseError):
         catch_up(db)
     return db
+
+
+def read_database(location: str | Path) -> Database:
+    """Open a database only to read it. A missing SQLite file reads as empty, and is not created."""
+    missing = missing_file(str(location))
+    if missing and missing.parent.is_dir():
+        location = Path(_scratch_folder().name, "empty.db")
+    return open_database(location)
+
+
+@cache
+def _scratch_folder() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="tilewright-")
 
 
 def catch_up(db: Database) -> None:

@@ -16,7 +16,7 @@ from search_spaces.wording import counted
 from tilewright.cli.effects import effect_json, effect_lines
 from tilewright.cli.options import DEFAULT_DB, Db, Json, grouped
 from tilewright.cli.output import emit, note, print_table
-from tuner.answers import open_database
+from tuner.answers import open_database, read_database
 from tuner.care import copying, forgetting
 from tuner.care.forgetting import Effect, Selection
 
@@ -52,10 +52,7 @@ class SelectionFlags:
 
 def list_imports(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
     """List the imported files, and what is forgotten."""
-    if missing_file(db):
-        note(f"Note: the database {db} does not exist, so nothing has been imported.")
-        return
-    with open_database(db) as database, database.read() as connection:
+    with read_database(db) as database, database.read() as connection:
         found, standing = imports.listed(connection), withdrawals.standing(connection)
     if as_json:
         for each in found:

@@ -10,7 +10,7 @@ from search_spaces.wording import knobs_text, problem_text, time_text
 from tilewright.cli.options import DEFAULT_DB, Db, Json, Shape, TargetFlags, grouped
 from tilewright.cli.output import emit, print_table, say
 from tilewright.cli.problem_options import ProblemFlags
-from tuner.answers import open_database
+from tuner.answers import read_database
 from tuner.answers.what_if import chosen_tiling
 from tuner.cost_model.calibrated import Models
 from tuner.cost_model.explanation import Explanation
@@ -35,7 +35,7 @@ def explain(
 ) -> None:
     """Show buffer use, the time of each pipe, the load on each core, and what bounds a tiling."""
     targets = target.targets(fields.problem(shape))
-    with open_database(db) as database:
+    with read_database(db) as database:
         chosen, knobs = chosen_tiling(database, targets, ",".join(tiling or ()))
         found = explain_tiling(Models.load(database).for_soc(chosen.soc), chosen, knobs)
     if as_json:

@@ -11,7 +11,7 @@ from search_spaces.toolchain import parse_toolchain
 from search_spaces.values import shown
 from tilewright.cli.options import DEFAULT_DB, Db, Json, SocName
 from tilewright.cli.output import emit, note, print_table
-from tuner.answers import open_database
+from tuner.answers import open_database, read_database
 from tuner.answers.recording import decide_outdated
 
 
@@ -32,7 +32,7 @@ def toolchains(
     chip = get_soc(soc)
     if pin is not None and (unpin or not parse_toolchain(pin) or not pin.isprintable()):
         raise FieldError("pin", f"{shown(pin)} must be versions such as 'CANN 8.3.RC1', without --unpin")
-    with open_database(db) as database:
+    with open_database(db) if pin else read_database(db) as database:
         if pin or unpin:
             with database.write() as connection:
                 changes.lock(connection)

@@ -11,7 +11,7 @@ from search_spaces.soc import soc_from_key
 from search_spaces.values import shown
 from tilewright.cli.options import DEFAULT_DB, Db, Json, MaxCores
 from tilewright.cli.output import emit, note, print_table
-from tuner.answers import open_database
+from tuner.answers import read_database
 
 
 def register(app: typer.Typer) -> None:
@@ -31,7 +31,7 @@ def workloads(
     if max_cores is not None and soc is None:
         raise FieldError("soc", "is required with --max-cores")
     key = soc and get_soc(soc, max_cores).key
-    with open_database(db) as database:
+    with read_database(db) as database:
         with database.read() as connection:
             found = [each for each in stored.listed(connection) if key in (None, each.soc)]
         if remove is not None:

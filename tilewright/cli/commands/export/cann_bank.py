@@ -8,7 +8,7 @@ from search_spaces import get_soc
 from search_spaces.target import parse_l2
 from tilewright.cli.options import DEFAULT_DB, Db, Json, MaxCores, OutputPath, SocName, WorkloadFilter
 from tilewright.cli.output import print_report
-from tuner.answers import open_database
+from tuner.answers import read_database
 
 
 def register(app: typer.Typer) -> None:
@@ -33,7 +33,7 @@ def export_cann_bank(
     from tuner.exports.cann_bank import export
 
     chip, policy = get_soc(soc, max_cores), None if l2 is None else parse_l2(l2)
-    with open_database(db) as database:
+    with read_database(db) as database:
         print_report(
             export(database, chip, output, include_predicted=include_predicted, l2=policy, workload=workload),
             as_json,

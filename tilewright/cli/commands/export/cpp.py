@@ -9,7 +9,7 @@ from search_spaces import get_soc
 from search_spaces.target import parse_l2
 from tilewright.cli.options import DEFAULT_DB, Db, Json, MaxCores, OutputPath, SocName, WorkloadFilter
 from tilewright.cli.output import console, print_report
-from tuner.answers import open_database
+from tuner.answers import read_database
 from tuner.answers.user_kernels import use_kernel
 
 
@@ -43,7 +43,7 @@ def export_cpp(
         track, description="Ranges of M", console=screen, transient=True, disable=not screen.is_terminal
     )
     kernel = use_kernel(kernel, db)
-    with open_database(db) as database:
+    with read_database(db) as database:
         report = export(
             database,
             chip,

@@ -5,7 +5,7 @@ import typer
 from search_spaces import get_soc
 from tilewright.cli.options import DEFAULT_DB, Db, Json, OutputPath, SocName, WorkloadFilter
 from tilewright.cli.output import print_report
-from tuner.answers import open_database
+from tuner.answers import read_database
 from tuner.exports.csv import export
 
 
@@ -22,5 +22,5 @@ def export_csv(
 ) -> None:
     """Write every measurement, failures included, as a measurement CSV."""
     chip = get_soc(soc)
-    with open_database(db) as database:
+    with read_database(db) as database:
         print_report(export(database, chip, output, workload=workload), as_json)

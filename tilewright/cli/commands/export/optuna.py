@@ -7,7 +7,7 @@ import typer
 from search_spaces import get_soc
 from tilewright.cli.options import DEFAULT_DB, Db, Json, OutputPath, SocName, WorkloadFilter
 from tilewright.cli.output import print_report
-from tuner.answers import open_database
+from tuner.answers import read_database
 from tuner.answers.user_kernels import use_kernel
 
 
@@ -27,5 +27,5 @@ def export_optuna(
     from tuner.exports.optuna_studies import export
 
     chip, named = get_soc(soc), kernel and use_kernel(kernel, db)
-    with open_database(db) as database:
+    with read_database(db) as database:
         print_report(export(database, chip, output, kernel=named, workload=workload), as_json)

@@ -5,7 +5,7 @@ import typer
 from search_spaces import get_soc
 from tilewright.cli.options import DEFAULT_DB, Db, Json, MaxCores, OutputPath, SocName, WorkloadFilter
 from tilewright.cli.output import print_report
-from tuner.answers import open_database
+from tuner.answers import read_database
 from tuner.exports.snapshot import export
 
 
@@ -23,5 +23,5 @@ def export_snapshot(
 ) -> None:
     """Write every answer, and each kernel's fallbacks, for the Python client to use with no service."""
     chip = get_soc(soc, max_cores)
-    with open_database(db) as database:
+    with read_database(db) as database:
         print_report(export(database, chip, output, workload=workload), as_json)
