@@ -15,7 +15,7 @@ from tilewright.cli.options import DEFAULT_DB, Db, Json, Sampler, Seed, TargetFl
 from tilewright.cli.output import console, emit, note
 from tilewright.cli.problem_options import WorkloadFlags
 from tuner import campaigns
-from tuner.answers import open_database
+from tuner.answers import open_database, read_database
 from tuner.campaigns import CampaignOptions, CampaignStatus
 from tuner.workloads import coverage_text, plan
 from tuner.workloads.naming import name_of_sources
@@ -104,7 +104,7 @@ def status(
     as_json: Json = False,
 ) -> None:
     """Show progress, time left, failures and workers."""
-    with open_database(db) as database:
+    with read_database(db) as database:
 
         def read() -> list[CampaignStatus]:
             if campaign is None:
@@ -134,13 +134,13 @@ def status(
 
 def cancel(campaign: Id, db: Db = DEFAULT_DB, as_json: Json = False) -> None:
     """Stop a campaign after the measurements in hand. Its results are kept."""
-    with open_database(db) as database:
+    with read_database(db) as database:
         _report(campaigns.cancel(database, campaign), as_json)
 
 
 def resume(campaign: Id, db: Db = DEFAULT_DB, as_json: Json = False) -> None:
     """Go on with the problems that were cancelled, failed or ran out of time."""
-    with open_database(db) as database:
+    with read_database(db) as database:
         _report(campaigns.resume(database, campaign), as_json)
 
 
