@@ -9,7 +9,7 @@ from db import measurements
 from search_spaces import InputError, get_soc
 from tilewright.cli.options import DEFAULT_DB, Db, Json
 from tilewright.cli.output import emit
-from tuner.answers import open_database
+from tuner.answers import read_database
 from tuner.answers.renewal import renew_predictions
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def calibrate(
     """Fit the model to this database's measurements, and keep the fit if it predicts better."""
     from tuner.cost_model import calibration
 
-    with open_database(db) as database:
+    with read_database(db) as database:
         with database.read() as connection:
             chips = [get_soc(soc)] if soc else measurements.measured_socs(connection)
         if not chips:
