@@ -25,10 +25,11 @@ def most_slices(p: Problem, soc: Soc, t: Table) -> Ints:
 
 def with_ordinary_split(p: Problem, soc: Soc, t: Table) -> Table:
     """Set the fewest slices that keep the cores about as busy as any split does."""
-    slices = np.arange(1, max(soc.cube_cores, 4) + 1)
+    most = most_slices(p, soc, t)
+    slices = np.arange(1, most.max(initial=1) + 1)
     waves = ceil_div(space.task_count(p, t)[:, None] * slices, soc.cube_cores)
     length = waves * (p.k / slices + 256)
-    length[slices > most_slices(p, soc, t)[:, None]] = np.inf
+    length[slices > most[:, None]] = np.inf
     return space.with_ordinary_depth(p, soc, t.set(split_k=slices[length.argmin(axis=1)]))
 
 
