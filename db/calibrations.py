@@ -36,6 +36,11 @@ def fitted_rows(connection: sa.Connection, soc: str, form: int) -> int:
     return int(stored.get(_ROWS, 0)) if stored else 0
 
 
+def with_rows(stored: Mapping[str, object], rows: int) -> dict[str, object]:
+    """Give a stored fit's `parameters` with another count of the measurements that it saw."""
+    return {**stored, _ROWS: rows}
+
+
 def of_form(connection: sa.Connection, form: int) -> dict[str, tuple[dict[str, float], dict[str, float]]]:
     """Give the parameters and the spreads, by chip name."""
     return {

@@ -12,10 +12,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from db import changes, user_kernels, workloads
+from db import calibrations, changes, user_kernels, workloads
 from db.campaigns import OPEN
 from db.schema import all_tables, upsert
-from db.withdrawn_fits import withdrawn_fits
+from db.withdrawn_fits import count_timings, withdrawn_fits
 from search_spaces.soc import soc_from_key
 
 Page = list[dict[str, Any]]
@@ -116,12 +116,22 @@ def _measurements(state: Merge, table: sa.Table) -> int:
 
 
 def _calibrations(state: Merge, table: sa.Table) -> int:
-    """An older copy must not bring back a fit that was withdrawn with its measurements."""
-    aside = sa.select(*withdrawn_fits.c["soc", "form", "parameters"])
-    withdrawn = [dict(row) for row in state.target.execute(aside).mappings()]
-    return sum(
-        state.insert(table, [row for row in page if row not in withdrawn]) for page in state.pages(table)
-    )
+    """An older copy must not bring back a fit that was withdrawn with its measurements.
+
+    A fit rests on a chip's first so many timings. Among others' timings it is taken to rest on them all.
+    """
+    aside = [
+        (fit.soc, fit.form, calibrations.with_rows(fit.parameters, 0))
+        for fit in state.target.execute(sa.select(withdrawn_fits))
+    ]
+    added = 0
+    for row in (row for page in state.pages(table) for row in page):
+        if (row["soc"], row["form"], calibrations.with_rows(row["parameters"], 0)) not in aside:
+            timings = count_timings(state.target, row["soc"])
+            if timings != count_timings(state.source, row["soc"]):
+                row["parameters"] = calibrations.with_rows(row["parameters"], timings)
+            added += state.insert(table, [row])
+    return added
 
 
 def _free_id(state: Merge, table: sa.Table, wanted: int) -> int:
@@ -143,8 +153,12 @@ def _campaigns(state: Merge, table: sa.Table) -> int:
     added = 0
     for [row] in state.pages(table, 1):
         same = {name: row[name] for name in ("created_at", "soc", "kernel", "l2", "name")}
-        number = state.target.scalar(sa.select(table.c.id).filter_by(**same))
-        if number is None:
+        stored = state.target.execute(sa.select(*table.c["id", "cancelled"]).filter_by(**same)).first()
+        if stored:
+            number = stored.id
+            if row["cancelled"] and not stored.cancelled:
+                state.notes.append(f"Campaign {row['id']} is cancelled, but not there, where it is {number}.")
+        else:
             number = _free_id(state, table, row["id"])
             added += state.insert(table, [row | {"id": number}])
             if number != row["id"]:

@@ -24,6 +24,10 @@ def _timings(soc: str) -> sa.Select[Any]:
     return sa.select(measurements.c.id).where(COUNTS).filter_by(soc=soc, status=Status.OK)
 
 
+def count_timings(connection: sa.Connection, soc: str) -> int:
+    return connection.execute(sa.select(sa.func.count()).select_from(_timings(soc).subquery())).scalar_one()
+
+
 def set_aside(connection: sa.Connection, leaving: sa.ColumnElement[bool]) -> set[str]:
     """Take the fits out of use that rest on measurements about to be withdrawn, and name their chips."""
     chips = set()

@@ -144,6 +144,29 @@ def test_an_older_copy_does_not_bring_back_a_withdrawn_fit(db, tmp_path):
     assert contents(db)["calibrations"] == [] and lookup(db, [TARGET]).source == "model"
 
 
+def test_a_copied_fit_still_goes_with_its_measurements(db, tmp_path):
+    measure(db, 64, 12)
+    with Database(tmp_path / "laptop.db") as laptop:
+        measure(laptop, 32, 9, host="sick")
+        with laptop.write() as connection:
+            calibrations.save(connection, SOC.name, 0, {}, 1)
+        copy(laptop, db)
+        assert forget(db, Selection(hosts=["sick"])).rows.fits_withdrawn == [SOC.name]
+        assert copy(laptop, db).rows == {}
+
+
+def test_a_merge_names_what_the_target_keeps_of_its_own(db, tmp_path):
+    start(db, 1)
+    backup(db, tmp_path / "laptop.db")
+    with Database(tmp_path / "laptop.db") as laptop:
+        campaigns.cancel(laptop, 1)
+        for each in (db, laptop):
+            with each.write() as connection:
+                user_kernels.save(connection, user_kernels.KernelRow("a.b", "{}", each.name))
+        kernel, campaign = copy(laptop, db).notes
+    assert "Kernel a.b differs" in kernel and "Campaign 1 is cancelled, but not there" in campaign
+
+
 def test_a_backup_has_all_that_was_committed_when_it_began(any_db, tmp_path):
     measure(any_db, 64, 12)
     before, late = contents(any_db), []

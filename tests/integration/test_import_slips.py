@@ -68,6 +68,10 @@ def test_no_real_timing_is_refused(shared):
         ),
         ("BLOCK_SIZE_M,time_us", f"{BASIC},64,520", "'BLOCK_SIZE_M'"),
         ("baseM,swizzle_offset,time_us", f"{BASIC},64,3,520", "'baseM'"),
+        ("m1,n1,time_us", f"{BASIC},64,64,520", "'m1', 'n1'"),
+        ("TileM (L1),time_us", f"{BASIC},64,520", "'TileM .L1.'"),
+        ("time_us,samples_us", f"{BASIC},520,0.52 0.53", "column samples_us: 0.53 us is faster"),
+        ("time_ms", f"{BASIC},0.52", "column time_us: is missing"),
         ("BM,time_us", f"{BASIC},64,520", "'BM'"),
         ("L1 tile,time_us", f"{BASIC},128x256x256,520", "'L1 tile'"),
         ("m_tile,time_us", "910b3,cann.matmul,4096,4096,4096,128,520", "'m_tile'"),
@@ -90,6 +94,11 @@ def test_notes_name_every_ignored_column_and_every_row_left_out(db, file):
             "left out 1 row (line 3): they have no time_us",
         ),
     )
+
+
+def test_a_column_with_no_name_is_noted(db, file):
+    [report] = import_files(db, [file(",time_us", f"{BASIC},64,520")])
+    assert report.notes == ("ignored 1 column with no name: 6",)
 
 
 def test_an_import_that_is_killed_half_way_stores_nothing(db_url, file):

@@ -51,6 +51,8 @@ def _change_text(change: AnswerChange) -> str:
     before, after = _answer_text(change.before), _answer_text(change.after)
     if change.before and change.after and change.before.tiling == change.after.tiling:
         after += ", with the same tiling"
+    elif before == after:
+        after += ", with another tiling"
     return f"  {subject}: {before} -> {after}"
 
 

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from db import Measurement, Status
-from search_spaces import L2, InputError, Kernel, Problem, Target, get_kernel, get_soc
+from search_spaces import L2, FieldError, InputError, Problem, Target, get_kernel, get_soc
 from search_spaces.problem import FIELDS
 from search_spaces.target import parse_l2, who_would_take
 from search_spaces.values import parse_choice, parse_int, parse_positive, shown
@@ -80,6 +80,8 @@ def read_sheet(sheet: Sheet) -> tuple[list[Measurement], list[str]]:
         raise sheet.fault(untimed[0], "time_us", "is empty in every row: fill in the measured times")
     unique = {m.fingerprint: m for m in fingerprinted(found, identities) + stock}
     notes = [*sheet.notes(), *_unread_columns(sheet, found)]
+    if nameless := [str(number) for number, name in enumerate(sheet.header, 1) if not column_key(name)]:
+        notes.append(f"ignored {counted(len(nameless), 'column')} with no name: {', '.join(nameless)}")
     if untimed:
         notes.append(left_out_note(untimed, "they have no time_us"))
     return list(unique.values()), notes
@@ -93,7 +95,7 @@ def left_out_note(lines: Sequence[int], reason: str) -> str:
 def _unread_columns(sheet: Sheet, found: Sequence[Measurement]) -> list[str]:
     """Name the columns that no row's kernel reads, or that a row fills though its own kernel does not."""
     kernels = {m.kernel for m in found}
-    read = {key for kernel in kernels for key in _known_columns(kernel)}
+    read = {key for kernel in kernels for key in _known_columns(kernel.knob_names)}
     filled = {column_key(name) for m in found for name in m.extra}
     unread = (sheet.positions.keys() - read) | filled
     if any(kernel.bank_operator for kernel in kernels):
@@ -155,7 +157,9 @@ def _measurement(row: Row) -> Measurement:
     status = Status(parse_choice("status", row.get("status") or Status.OK, _STATUSES))
     detail, origin, host, toolchain, method = (_typed(row.get(name, "")) for name in _TEXTS)
     check_tile_columns(row, t.kernel)
-    known = _known_columns(t.kernel)
+    if status == Status.OK and not row.sheet.has("time_us"):
+        raise FieldError("time_us", "is missing: give each row's time under that name, in microseconds")
+    known = _known_columns(t.kernel.knob_names)
     measurement = Measurement(
         t.soc,
         t.kernel,
@@ -173,12 +177,14 @@ def _measurement(row: Row) -> Measurement:
         method=method,
     )
     check_time(measurement)
+    if measurement.time_us and measurement.samples_us:
+        check_time(replace(measurement, time_us=max(measurement.samples_us)), "samples_us")
     return measurement
 
 
 @cache
-def _known_columns(kernel: Kernel) -> frozenset[str]:
-    return frozenset(map(column_key, ("", *_PROBLEM, *kernel.knob_names, *_RESULT, _IDENTITY)))
+def _known_columns(knobs: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(column_key, ("", *_PROBLEM, *knobs, *_RESULT, _IDENTITY)))
 
 
 def vendor_times(m: Measurement) -> list[Measurement]:
