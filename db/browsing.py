@@ -47,7 +47,7 @@ def changed_since(connection: sa.Connection, revision: int) -> Iterator[Sequence
     """Give them in batches. A write of a problem's usage counts as a change of its answers."""
     key = answers.c["soc", "problem", "kernel", "l2"]
     facts = answers.c["m", "n", "k", "active_groups", "tiling", "source", "stale", "time_us", "stock_us"]
-    query = sa.select(*key, *facts, _CALLS, answers.c.revision).select_from(_WITH_USAGE)
+    query = sa.select(*key, *facts, _CALLS, answers.c.model).select_from(_WITH_USAGE)
     query = query.where(answers.c.revision > revision)
     return connection.execute(query.execution_options(yield_per=2000)).partitions()
 

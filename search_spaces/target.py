@@ -89,8 +89,8 @@ def family_for(soc: Soc, problem: Problem) -> str | None:
 def who_would_take(soc: Soc, problem: Problem) -> str:
     """Give the words that end a refusal: the names of the kernels that take the problem."""
     names = ", ".join(kernel.name for kernel in kernels_taking(soc, problem))
-    if not names and not soc.is_npu:
-        return f"{soc.name} takes only a kernel of your own: give its file as --kernel"
+    if not soc.is_npu and not any(soc.arch in kernel.archs for kernel in list(KERNELS.values())):
+        return f"{soc.name} takes only a kernel of your own, as in `tilewright tune --kernel FILE.toml`"
     return f"{names} would take it" if names else f"no kernel takes it on {soc.name}"
 
 

@@ -8,6 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.staticfiles import StaticFiles
 
 from api.dashboard.answer_table import LiveAnswerTable
+from api.dashboard.refusals import fault_page
 from api.dashboard.routes import (
     campaigns,
     data,
@@ -47,6 +48,7 @@ def install(app: FastAPI) -> None:
     ):
         pages.include_router(page.router)
     app.include_router(pages)
+    app.add_exception_handler(Exception, fault_page)
     app.mount("/assets", StaticFiles(packages=[(__name__, "static")]))
 
 

@@ -24,7 +24,7 @@ from tuner.answers.stored import may_serve
 _ROW = np.dtype(
     [
         *((name, np.int64) for name in ("id", "problem")),
-        *((name, np.int32) for name in ("soc", "l2", "dtype", "variant", "m", "n", "k")),
+        *((name, np.int32) for name in ("soc", "l2", "dtype", "variant", "model", "m", "n", "k")),
         *((name, np.int16) for name in ("kernel", "tier")),
         *((name, np.float64) for name in ("time_us", "stock_us", "calls", "peak_us", "memory_us")),
     ]
@@ -36,9 +36,10 @@ _soc = cache(soc_from_key)
 class AnswerTable:
     """One state of the database. Never changed in place, so requests share it.
 
-    `soc`, `l2`, `dtype` and `variant` (a problem's key after its shape) index `words`. `problem` is a hash of
-    the SoC and the problem. Of its answers under one L2 policy, `leads` marks the best, and `leads_family`
-    each family's. `any_l2` marks one timing that answers under both policies, as one of unknown policy does.
+    `soc`, `l2`, `dtype`, `variant` (a problem's key after its shape) and `model` index `words`. `problem` is
+    a hash of the SoC and the problem. Of its answers under one L2 policy, `leads` marks the best, and
+    `leads_family` each family's. `any_l2` marks one timing that answers under both policies, as one of
+    unknown policy does.
     """
 
     columns: Mapping[str, NDArray[Any]]
@@ -135,14 +136,13 @@ class LiveAnswerTable:
                     yield numbers
 
     def _numbers(self, row: Sequence[Any]) -> tuple[float, ...] | None:
-        soc_key, key, name, l2, m, n, k, active_groups, tiling, source, stale, time_us, stock_us, calls, _ = (
-            row
-        )
+        soc_key, key, name, l2, m, n, k, active_groups = row[:8]
+        tiling, source, stale, time_us, stock_us, calls, model = row[8:]
         variant, kernel = key.removeprefix(f"{m}x{n}x{k}"), self._kernels.get(name)
         soc, problem = _soc(soc_key), _shapeless(variant, active_groups).with_shape(m, n, k)
         if kernel is None or not may_serve(Target(soc, kernel, problem, l2), tiling, NONE_FAILED):
             return None
-        words = soc_key, l2, problem.dtype, variant
+        words = soc_key, l2, problem.dtype, variant, model
         return (
             hash((soc_key, key, l2, name)),
             hash((soc_key, key)),

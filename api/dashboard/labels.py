@@ -46,14 +46,14 @@ LABELS = {
     "from_demand": "Demand",
     "problems": "Problems",
 }
-_OPTION = re.compile(r"(?<![^ (])--([a-z][a-z0-9-]*)")
+_OPTION = re.compile(r"`[^`]*`|(?<![^ (])--([a-z][a-z0-9-]*)")
 
 
 def in_form_words(text: str) -> str:
-    """Put the forms' labels in place of the command line's options, such as `--tp`."""
+    """Put the forms' labels in place of the command line's options. A command in backticks stays whole."""
 
     def label(option: re.Match[str]) -> str:
-        name = option[1].replace("-", "_")
+        name = (option[1] or "").replace("-", "_")
         return f"“{LABELS[name]}”" if name in LABELS else option[0]
 
     return _OPTION.sub(label, text)

@@ -1,6 +1,7 @@
-"""Shows a browser a page where the service refuses a request before any page's route has seen it."""
+"""Shows a browser a page where the service refuses a request before any page's route sees it, or fails."""
 
-from fastapi import Request
+from fastapi import Request, Response
+from fastapi.responses import PlainTextResponse
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -37,6 +38,13 @@ class RefusalPages:
                 await send(message)
 
         await self._app(scope, receive, send_as_page)
+
+
+async def fault_page(request: Request, error: Exception) -> Response:
+    """Answer for an unexpected exception, which the server then logs."""
+    if not _wants_a_page(request.scope):
+        return PlainTextResponse("Internal Server Error", 500)
+    return error_page(request, 500, "Tilewright failed to make this page. The service's log says why.")
 
 
 def _wants_a_page(scope: Scope) -> bool:

@@ -18,7 +18,7 @@ class Roofline:
     clouds: dict[str, str]
     """Every problem of the view, under `measured` or `predicted`."""
     marks: list[tuple[float, UsedAnswer]]
-    """The rows of this page, each with its intensity."""
+    """The rows of this page, each with its intensity. Measured ones come last, so that none is covered."""
 
 
 def roofline(selection: Selection, page: Sequence[UsedAnswer]) -> Roofline | None:
@@ -34,13 +34,14 @@ def roofline(selection: Selection, page: Sequence[UsedAnswer]) -> Roofline | Non
     y = Axis.log(min(share.min(), x.low), max(share.max(), 1.2))
     plane = Plane(x, y.upward())
     kinds = {"predicted": ~measured, "measured": measured}
+    in_drawing_order = sorted(page, key=lambda used: used.answer.source == "measured")
     return Roofline(
         plane,
         roof=plane.line([x.low, 1, x.high], [x.low, 1, 1]),
         clouds={
             kind: plane.cloud(intensity.compress(rows), share.compress(rows)) for kind, rows in kinds.items()
         },
-        marks=[(at, used) for used in reversed(page) if (at := _intensity(used))],
+        marks=[(at, used) for used in in_drawing_order if (at := _intensity(used))],
     )
 
 

@@ -71,15 +71,18 @@ class Selection:
     """
 
     def __init__(self, answer_table: AnswerTable, view: View) -> None:
-        self._table = answer_table
+        self.table = answer_table
         self._rows = np.flatnonzero(_passing(answer_table, view))
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __getitem__(self, column: str) -> NDArray[Any]:
-        values = self._table.columns[column]
+        values = self.table.columns[column]
         return values if len(values) == len(self) else values.take(self._rows)
+
+    def equal(self, column: str, word: str) -> Bools:
+        return self.table.equal(column, word).take(self._rows)
 
     @cached_property
     def measured(self) -> Bools:
@@ -96,11 +99,11 @@ class Selection:
         return len(self) > 0 and any(np.ptp(self[column]) for column in ("soc", "l2"))
 
     def keys(self, positions: Ints) -> list[Key]:
-        return self._table.keys(self._rows[positions])
+        return self.table.keys(self._rows[positions])
 
     def of_any_l2(self, positions: Ints) -> set[Key]:
         """Give the keys of those rows whose one timing answers under both L2 policies."""
-        return set(self.keys(positions[self._table.columns["any_l2"][self._rows[positions]]]))
+        return set(self.keys(positions[self.table.columns["any_l2"][self._rows[positions]]]))
 
     def ordered(self, sort: str, start: int, stop: int) -> Ints:
         """Give one slice of the stable order, found without sorting the rest."""

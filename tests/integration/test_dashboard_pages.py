@@ -10,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
+from api.dashboard.labels import in_form_words
 from api.dashboard.links import problem_url, what_if_url
 from api.dashboard.routes.exports import FORMATS
 from api.service.app import create_app
@@ -124,10 +125,26 @@ def test_the_csv_is_the_whole_view_and_keeps_predictions_and_formulas_apart(site
 def test_a_prediction_of_an_earlier_model_is_pointed_out(db):
     site = TestClient(create_app(db, TOKEN))  # Never started, so nothing renews the prediction meanwhile.
     old = replace(answer("64x128x256", 1), model="earlier")
-    store(db, old)
-    assert "earlier model" in site.get("/").text
+    rival = predicted_answer(CostModel(), answer("64x128x256", 1, kernel="catlass.optimized").target)
+    store(db, old, rival, *(answer(f"{m}x64x64", 9) for m in range(1, 51)))
+    first, second = (text_of(site.get(f"/?page={page}").text) for page in (1, 2))
+    assert "hold 1 outdated prediction," in first  # The row is on the next page, but the totals hold it.
+    assert (first.count("outdated"), second.count("outdated")) == (1, 2)
+    rows = csv.DictReader(io.StringIO(site.get("/tilings.csv").text))
+    assert [row["n"] for row in rows if row["note"].startswith("Outdated")] == ["128"]
+    kernels = text_of(site.get(problem_url(rival.target)).text).partition("Kernels for this problem")[2]
+    assert f"catlass.optimized predicted {rival.time_us:.1f} catlass.basic outdated 1.0" in kernels
     store(db, predicted_answer(CostModel(), old.target))
-    assert "earlier model" not in site.get("/").text
+    assert "outdated" not in site.get("/").text
+
+
+def test_an_unexpected_fault_gives_a_browser_a_page_with_a_way_on(db, monkeypatch):
+    site = TestClient(create_app(db, TOKEN), raise_server_exceptions=False)
+    monkeypatch.setattr("db.imports.listed", lambda connection: 1 / 0)
+    page = site.get("/data", headers={"Accept": "text/html"})
+    assert page.status_code == 500
+    assert "log says why. Go back Open Best tilings" in text_of(page.text)
+    assert site.get("/data").text == "Internal Server Error"
 
 
 @pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
@@ -176,6 +193,21 @@ def test_what_if_gives_the_prediction_or_the_broken_rules(common):
     ((name, rule),) = stock.target.violations(too_deep).items()
     assert f"{name} {rule}" in page
     assert "Native form" not in page
+
+
+def test_what_if_says_what_was_measured_and_does_not_call_a_failed_tiling_illegal(site, db):
+    target = answer("512x512x512", 1).target
+    crashed = target.stock() | {"swizzle_offset": 5}
+    add_trials(db, target, (target.stock(), 12.5, {}), (crashed, None, {"status": Status.CRASH}))
+    assert "was measured at 12.5 µs" in text_of(site.get(what_if_url(target, target.stock())).text)
+    page = text_of(site.get(what_if_url(target, crashed)).text)
+    assert "failed in a trial" in page
+    assert not re.search("illegal|was measured at|Native form", page)
+
+
+def test_a_command_in_a_message_keeps_its_options():
+    message = "check --soc, or run `tilewright tune --soc cpu`"
+    assert in_form_words(message) == "check “SoC”, or run `tilewright tune --soc cpu`"
 
 
 def test_the_model_page_gives_the_error_of_this_database(site, db):

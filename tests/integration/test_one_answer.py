@@ -109,5 +109,5 @@ def test_a_wrong_result_leaves_the_fallbacks_and_the_what_if_page(db, tmp_path):
     assert fallback not in wrong and not target.violations(fallback)
     with serving(db) as http:
         asked = {"soc": SOC.name, "kernel": KERNEL.name, "shape": target.problem.shape}
-        assert "FAILED" not in http.get("/what-if", params=asked).text
-        assert "FAILED" in http.get("/what-if", params=asked | wrong[1]).text
+        assert "failed in a trial" not in http.get("/what-if", params=asked).text
+        assert "failed in a trial" in http.get("/what-if", params=asked | wrong[1]).text

@@ -36,6 +36,15 @@ def look(lab, shape="64x64x64", kernel="acme.gemm", soc="cpu"):
         return lookup(db, targets)
 
 
+def test_a_refusal_on_cpu_asks_for_a_kernel_only_while_none_is_known(lab):
+    lab.write(KNOBS.replace("m % rows == 0", "not bias") + MEASURE)
+    with pytest.raises(InputError, match="takes only a kernel of your own"):
+        targets_for(CPU, "catlass", Problem(64, 64, 64))
+    lab.tune(budget=1)
+    with pytest.raises(InputError, match="no kernel takes it on cpu"):
+        targets_for(CPU, "acme.gemm", Problem(64, 64, 64, bias=True))
+
+
 def test_another_process_answers_by_name_and_holds_no_command(lab):
     lab.write()
     [answer] = lab.tune().answers

@@ -9,6 +9,7 @@ from fastapi import Request, Response
 from api.dashboard.anatomy import anatomy, native_text
 from api.dashboard.landscape import BANDS, Landscape, landscape
 from api.dashboard.links import parse_targets
+from api.dashboard.outdated import is_outdated
 from api.dashboard.pages import SLOW_PAGE, Paging, in_model_process, page_router, render, resolve
 from api.dashboard.trials import judged, progress
 from api.http.context import AppContext
@@ -38,6 +39,7 @@ def problem(request: Request, context: AppContext) -> Response:
     rivals = [
         r for r in rivals if may_serve(r.answer.target, r.answer.tiling, resolver.failed.of(r.answer.target))
     ]
+    rivals.sort(key=lambda rival: is_outdated(resolver.models, rival.answer))
     answered = {rival.answer.target.kernel.name for rival in rivals}
     paging = Paging.parse(request.query_params, _PAGE_TRIALS, len(trials))
     return render(
@@ -46,6 +48,7 @@ def problem(request: Request, context: AppContext) -> Response:
         answer=answer,
         target=target,
         rivals=rivals,
+        is_outdated=partial(is_outdated, resolver.models),
         unanswered=[replace(target, kernel=KERNELS[name]) for name in tried if name not in answered],
         best=anatomy(model, target, answer.tiling),
         native=native_text(target, answer.tiling),

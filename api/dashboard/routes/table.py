@@ -4,11 +4,13 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
+from api.dashboard import outdated
 from api.dashboard.answer_table import AnswerTable
 from api.dashboard.labels import error_text
 from api.dashboard.limits import limits_us
@@ -25,7 +27,6 @@ from search_spaces.problem import FIELDS
 from search_spaces.soc import soc_from_key
 from search_spaces.values import shown
 from tuner import campaigns
-from tuner.answers.stored import is_current
 from tuner.campaigns.progress import find
 from tuner.cost_model.calibrated import Models
 from tuner.formats.sheets import spreadsheet_text
@@ -71,9 +72,8 @@ def table(request: Request, context: AppContext) -> Response:
         view=view,
         error="",
         rows=rows,
-        outdated=sum(
-            not is_current(row.answer, models.for_soc(row.answer.target.soc).version) for row in rows
-        ),
+        is_outdated=partial(outdated.is_outdated, models),
+        outdated=outdated.count_outdated(models, selection),
         paging=paging,
         heaviest=[found[key] for key in heaviest if key in found],
         totals=selection.totals(),
@@ -123,10 +123,10 @@ def _read(db: Database, keys: list[Key], used: _Used) -> dict[Key, UsedAnswer]:
 
 def _csv_parts(db: Database, selection: Selection, sort: str, used: _Used) -> Iterator[str]:
     yield _csv_text([_CSV_HEADER])
-    order = selection.ordered(sort, 0, len(selection))
+    order, models = selection.ordered(sort, 0, len(selection)), Models.load(db)
     for start in range(0, len(order), _CSV_BATCH):
         found = _read(db, selection.keys(order[start : start + _CSV_BATCH]), used)
-        yield _csv_text(map(_csv_row, found.values()))
+        yield _csv_text(_csv_row(row, models) for row in found.values())
 
 
 def _csv_text(rows: Iterable[Iterable[object]]) -> str:
@@ -135,7 +135,7 @@ def _csv_text(rows: Iterable[Iterable[object]]) -> str:
     return text.getvalue()
 
 
-def _csv_row(used: UsedAnswer) -> list[object]:
+def _csv_row(used: UsedAnswer, models: Models) -> list[object]:
     answer, target = used.answer, used.answer.target
     time_us = round(answer.time_us, 3)
     of_peak, of_bandwidth = (
@@ -158,5 +158,5 @@ def _csv_row(used: UsedAnswer) -> list[object]:
         answer.stock_us and round(answer.stock_us / answer.time_us, 3),
         of_bandwidth,
         *(end_us and round(end_us, 3) for end_us in (answer.low_us, answer.high_us)),
-        spreadsheet_text(answer.note),
+        outdated.NOTE if outdated.is_outdated(models, answer) else spreadsheet_text(answer.note),
     ]

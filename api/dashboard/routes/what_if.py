@@ -12,7 +12,7 @@ from api.dashboard.links import parse_soc, parse_targets, target_query
 from api.dashboard.pages import SLOW_PAGE, in_model_process, page_router, render, resolve
 from api.http.context import AppContext
 from db import Answer, Database
-from search_spaces import KERNELS, InputError, Target, kernels_named
+from search_spaces import KERNELS, InputError, kernels_named
 from search_spaces.problem import CHOICES, FIELDS
 from search_spaces.registry import DEFAULT_FAMILY
 from tuner.answers import Resolver
@@ -53,14 +53,15 @@ def _evaluate(request: Request, db: Database, asked: Mapping[str, str]) -> dict[
         kept = None
     targets = parse_targets({**asked, "kernel": kept.kernel.name} if kept else asked)
     resolver = Resolver.load(db, targets[0].soc, targets[0].problem)
-    best = _best_as_predicted(request, resolver, targets)
+    served = resolve(request, resolver, targets)
+    best = _as_predicted(request, resolver, served)
     target = best.target
     if knobs is None and (linked := KnobForm.sent(asked, target.kernel)) and linked.is_users:
         kept = linked
     tiling = kept.tiling(target) if kept else best.tiling or {}
     violations = target.violations(tiling)
-    if key_of(tiling) in resolver.failed.of(target):
-        violations["FAILED"] = "this tiling has failed on a device, and is never served"
+    has_failed = key_of(tiling) in resolver.failed.of(target)
+    model = resolver.models.for_soc(target.soc)
     return {
         "target": target,
         "fixed": target_query(target),
@@ -68,14 +69,15 @@ def _evaluate(request: Request, db: Database, asked: Mapping[str, str]) -> dict[
         "tiling": tiling,
         "knobs": KnobForm.filled(target.kernel, tiling, is_own=kept is not None),
         "violations": violations,
-        "tried": None if violations else anatomy(resolver.models.for_soc(target.soc), target, tiling),
+        "has_failed": has_failed,
+        "measured": served if served.source == "measured" and served.tiling == tiling else None,
+        "tried": None if has_failed else anatomy(model, target, tiling),
         "native": native_text(target, tiling),
     }
 
 
-def _best_as_predicted(request: Request, resolver: Resolver, targets: list[Target]) -> Answer:
-    """Give the best answer. This page compares predictions, so a measured one gets its predicted time."""
-    best = resolve(request, resolver, targets)
+def _as_predicted(request: Request, resolver: Resolver, best: Answer) -> Answer:
+    """Give a measured answer its predicted time, since this page compares predictions."""
     target, model = best.target, resolver.models.for_soc(best.target.soc)
     if best.source != "measured" or not target.has_model:
         return best
