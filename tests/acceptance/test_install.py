@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.processes import ROOT, free_port, is_healthy, wait_for
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 CLEAN = {
     name: value
     for name, value in os.environ.items()

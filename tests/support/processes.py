@@ -11,6 +11,8 @@ from pathlib import Path
 
 import httpx
 
+from tests.support import warm_start
+
 ROOT = Path(__file__).resolve().parents[2]
 SOURCE_PATH = f"{ROOT}{os.pathsep}{ROOT / 'clients/python'}"
 TOKEN = "token-for-tests"
@@ -19,6 +21,18 @@ TOKEN = "token-for-tests"
 def environment(**extra):
     clean = {name: value for name, value in os.environ.items() if not name.startswith("TILEWRIGHT_")}
     return clean | {"PYTHONPATH": SOURCE_PATH} | {name: str(value) for name, value in extra.items()}
+
+
+def _start_up_settings(variables):
+    """Those that Python or numba read as they start, which a forked process is too late for."""
+    return {
+        name: value
+        for name, value in variables.items()
+        if name.startswith(("PYTHON", "NUMBA", "LC_", "LANG"))
+    }
+
+
+_USUAL_START_UP = _start_up_settings(environment())
 
 
 def command(*args):
@@ -32,9 +46,13 @@ class Cli:
         self.folder = folder
 
     def __call__(self, *args, code=0, **env):
-        done = subprocess.run(
-            command(*args), cwd=self.folder, env=environment(**env), capture_output=True, text=True
-        )
+        variables = environment(**env)
+        if _start_up_settings(variables) == _USUAL_START_UP:
+            done = warm_start.run(list(map(str, args)), self.folder, variables)
+        else:
+            done = subprocess.run(
+                command(*args), cwd=self.folder, env=variables, capture_output=True, text=True
+            )
         assert done.returncode == code, done.stderr
         assert "Traceback" not in done.stderr
         return done
