@@ -27,7 +27,7 @@ def test_the_table_is_ordered_by_time_at_stake_and_names_what_was_left(cli, tmp_
     (tmp_path / "w.csv").write_text(
         "m,n,k,calls,dtype\n4096,4096,4096,1,fp16\n16,4096,4096,1000,fp16\n64,64,64,3,int4\n"
     )
-    done = cli("tune", "w.csv", "--soc", "910b3")
+    done = cli("tune", "w.csv", "--soc", "910b3", "--kernel", "catlass")
     assert done.stdout.index("16x4096x4096") < done.stdout.index("4096x4096x4096")
     assert "2 problems, 1,001 calls" in done.stdout
     assert "no claim about CANN's own operator" in done.stdout
@@ -107,7 +107,7 @@ def test_kernels_and_socs_are_listed(cli):
         (("lookup", "64x64x64", "--soc", "910b9"), "the nearest are Ascend910B"),
         (("lookup", "64x0x64", "--soc", "910b3"), "n: must be from 1"),
         (("tune", "missing.csv", "--soc", "910b3"), "missing.csv"),
-        (("tune", "64x64x64", "--soc", "310p3"), "does not run on Ascend 310P"),
+        (("tune", "64x64x64", "--soc", "310p3", "--kernel", "catlass"), "does not run on Ascend 310P"),
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_no_database(cli, tmp_path, args, message):
@@ -118,12 +118,13 @@ def test_bad_input_gets_one_line_and_leaves_no_database(cli, tmp_path, args, mes
 
 
 @pytest.mark.parametrize("args", [["--help"], ["lookup", "64x64x64", "--soc", "910b3"]])
-def test_quick_commands_import_nothing_heavy(tmp_path, args):
+def test_quick_commands_import_nothing_heavy(cli, tmp_path, args):
+    cli("tune", "64x64x64", "--soc", "910b3")
     line = [sys.executable, "-X", "importtime", "-m", "tilewright", *args]
     done = subprocess.run(line, cwd=tmp_path, env=environment(), capture_output=True, text=True, check=True)
     imported = {row.rpartition("|")[2].strip().partition(".")[0] for row in done.stderr.splitlines()}
     assert "numpy" in imported
-    assert not imported & {"optuna", "dbos", "scipy", "plotly", "fastapi", "torch"}
+    assert not imported & {"optuna", "dbos", "scipy", "numba", "fastapi", "torch"}
 
 
 def test_the_example_workload_is_tuned_whole(cli):

@@ -69,8 +69,8 @@ def test_two_tunes_and_a_service_share_one_new_file(cli, tmp_path):
 
 
 def test_a_disk_that_takes_no_more_gets_one_line_and_loses_nothing(cli, tmp_path):
-    write_workload(tmp_path, range(1, 60))
-    cli("lookup", "1x1x1", "--soc", "910b3")
+    write_workload(tmp_path, range(1, 1000))
+    cli("migrate")
     with start(
         tmp_path, *TUNE, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (400_000,) * 2)
     ) as process:

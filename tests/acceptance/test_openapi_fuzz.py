@@ -7,7 +7,7 @@ from tests.support.lookup_vectors import store
 from tests.support.processes import TOKEN
 from tests.support.service import serving
 
-READS_BY_POST = {"/v1/tilings/batch"}
+READS_BY_POST = {"/v1/tilings/batch", "/v1/demand"}  # Counting calls is a side effect of reading them.
 
 
 def test_no_request_gives_a_500_and_no_write_passes_without_the_token(db, tmp_path):
