@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tilewright.tuning import TuneResult, tune
     from tuner.report import Report
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Answer",
     "DatabaseError",

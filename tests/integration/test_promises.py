@@ -64,3 +64,14 @@ def test_a_released_database_still_means_the_same(released):
             assert statuses == [Status.OK, Status.OK, Status.WRONG_RESULT]
             assert usage.of_soc(connection, SOC)[problem.key].calls == 7
             assert [each.problem.shape for each in demand.most_at_stake(connection)] == ["3x512x256"]
+
+
+def test_a_database_of_the_second_release_keeps_every_row_and_its_meaning(cli, tmp_path):
+    """Its timings are made up. It has workloads, imports, a pin, a forgotten host and a user's kernel."""
+    path = shutil.copy(FIXTURES / "database_0009.db", tmp_path / "tilewright.db")
+    columns, before = rows(path)
+    Database(path).close()
+    assert rows(path, columns)[1] == before
+    asked = ("lookup", "8x512x256", "--soc", "910b3", "--kernel")
+    assert [cli.json(*asked, name)[0]["time_us"] for name in ("catlass.basic", "acme.gemm")] == [9, 30]
+    assert {each["name"] for each in cli.json("workloads")} == {"earlier", "decode.csv"}

@@ -1,7 +1,6 @@
 """Ranges of M, from the service, from a snapshot and in the client."""
 
 import random
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -24,6 +23,7 @@ from tuner.cost_model import CostModel
 from tuner.exports import snapshot
 
 MODEL, BASIC = CostModel(), KERNELS["catlass.basic"]
+RELEASED_CLIENT = ROOT / "tests" / "fixtures" / "client_0.1.zip"
 LAYER = {"soc": "910b3", "kernel": "catlass.basic", "n": 2048, "k": 1024}
 
 
@@ -123,9 +123,7 @@ def test_snapshots_carry_the_ranges_of_tuned_layers(http, database, tmp_path):
     assert sources == ["range", "model", "range", "fallback"]
 
 
-def test_the_released_client_works_with_this_service_and_its_snapshots(
-    http, database, tmp_path, released_client
-):
+def test_the_released_client_works_with_this_service_and_its_snapshots(http, database, tmp_path):
     snapshot.export(database, SOC, tmp_path / "file.json")
     script = f"""
 from tilewright_client import Client
@@ -135,19 +133,8 @@ print(*(offline.lookup(m, 512, 1024).source for m in (100, 99)))
 print(*(online.lookup(m, 640, 1024, wait=True).source for m in (1, 2, 3, 4, 5)))
 """
     done = subprocess.run(
-        [sys.executable, "-I", "-c", f"import sys; sys.path.insert(0, '{released_client}'){script}"],
+        [sys.executable, "-I", "-c", f"import sys; sys.path.insert(0, '{RELEASED_CLIENT}'){script}"],
         capture_output=True,
         text=True,
     )
     assert done.stdout.splitlines() == ["model fallback", "model model model model range"], done.stderr
-
-
-@pytest.fixture
-def released_client(tmp_path):
-    """The client of the first release, from this repository's history."""
-    command = ["git", "-C", ROOT, "archive", "9d6ce19:clients/python"]
-    archive = subprocess.run(command, capture_output=True) if shutil.which("git") else None
-    if archive is None or archive.returncode:
-        pytest.skip("the repository's history is absent")
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
-    return tmp_path
