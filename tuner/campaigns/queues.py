@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from queue import SimpleQueue
+from queue import Queue
 from typing import Any
 
 from dbos import (
@@ -30,11 +30,12 @@ _JSON = WorkflowSerializationFormat.PORTABLE
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 _DELETED_AT_ONCE = 500
 
-turns: SimpleQueue[tuple[str, Future[bool]]] = SimpleQueue()
+turns: Queue[tuple[str, Future[bool]]] = Queue()
 """A job that waits for its next problem to be worked on, and where to say whether it should ask again.
 
 DBOS runs a job from each queue at once, on threads of its own. One thread serves these turns, so that
-the device does one thing at a time.
+the device does one thing at a time. It is no `SimpleQueue`: in Python 3.11, that one's `get` waits for
+ever if its timeout passes while a signal is being handled.
 """
 _running: list[str] = []
 """The jobs that have a thread in this process."""
