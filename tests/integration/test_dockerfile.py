@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -25,7 +27,8 @@ def test_only_a_missing_index_lets_the_build_go_on_without_torch_npu(
     [step] = [line.removeprefix("RUN ") for line in lines if "${TORCH_NPU}" in line]
     stand_ins = f"pip() {{ return {pip_status}; }}; uname() {{ echo {machine}; }}; "
     script = stand_ins + step.replace("/usr/local/bin/", "./")
-    built = subprocess.run(["sh", "-c", script], cwd=tmp_path, env=os.environ | {"TORCH_INDEX": index})
+    env = os.environ | {"TORCH_INDEX": index, "PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
+    built = subprocess.run(["sh", "-c", script], cwd=tmp_path, env=env)
     assert (built.returncode != 0) == (outcome == "no image")
     if outcome != "no image":
         started = subprocess.run([tmp_path / "npu-python", "--version"], capture_output=True, text=True)
