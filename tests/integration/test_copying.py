@@ -8,7 +8,18 @@ import pytest
 import sqlalchemy as sa
 from typer.testing import CliRunner
 
-from db import Database, calibrations, imports, jobs, merging, run_trials, toolchains, usage, user_kernels
+from db import (
+    Database,
+    calibrations,
+    imports,
+    jobs,
+    merging,
+    migrations,
+    run_trials,
+    toolchains,
+    usage,
+    user_kernels,
+)
 from db import workloads as stored_workloads
 from db.schema import all_tables
 from db.usage import Usage
@@ -190,6 +201,18 @@ def test_a_backup_before_an_upgrade_stays_as_the_release_wrote_it(tmp_path):
     for path in (old, tmp_path / "backup.db"):
         with closing(sqlite3.connect(path)) as connection:
             assert connection.execute("SELECT * FROM alembic_version").fetchall() == [("0005",)]
+
+
+def test_a_backup_never_upgrades_postgresql(postgres, tmp_path):
+    url = postgres.new_database()
+    with Database(url, migrate=False) as old:
+        with old.write() as connection:
+            migrations.upgrade(connection, "0005")
+        error = run("db", "backup", tmp_path / "backup.db", "--db", url).exception
+        assert isinstance(error, InputError) and "pg_dump" in str(error)
+        with old.read() as connection:
+            assert migrations.current_revision(connection) == "0005"
+    assert not list(tmp_path.iterdir())
 
 
 def test_nothing_is_overwritten_and_a_missing_database_is_named(db, tmp_path):

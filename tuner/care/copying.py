@@ -9,7 +9,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from db import Database, DatabaseError, changes, merging
+from db import Database, DatabaseError, changes, merging, migrations
 from db.answers import answers
 from db.measurements import measurements
 from search_spaces import InputError
@@ -57,9 +57,14 @@ def _with_news(connection: sa.Connection, last_id: int, revision: int) -> set[tu
 
 
 def backup(db: Database, path: Path) -> None:
-    """Write the database, of either kind, to a new SQLite file, which appears only once it is whole."""
+    """Write the database, of either kind, to a new SQLite file, which appears only once it is whole.
+
+    It never upgrades the database, since a backup is the way back from an upgrade.
+    """
     if os.path.lexists(path):
         raise InputError(f"{path} exists, and was left as it is: give a new name")
+    if not db.is_sqlite:
+        _require_current_schema(db)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -76,6 +81,19 @@ def backup(db: Database, path: Path) -> None:
     finally:
         for suffix in ("", "-wal", "-shm", "-journal"):
             Path(f"{draft}{suffix}").unlink(missing_ok=True)
+
+
+def _require_current_schema(db: Database) -> None:
+    """Refuse a PostgreSQL database of an earlier release: its rows are read through today's tables."""
+    with db.read() as connection:
+        revision = migrations.current_revision(connection)
+        is_ours = not migrations.is_another_programs(connection)
+    if is_ours and revision in migrations.revisions()[:-1]:
+        raise InputError(
+            f"{db.name} is from an earlier release (schema {revision}), and was left as it is: "
+            "back it up with pg_dump, or upgrade it first with `tilewright migrate`"
+        )
+    db.reopen()
 
 
 def _copy_pages(db: Database, path: Path) -> None:

@@ -86,10 +86,7 @@ def backup(
     """Write a consistent copy, while others go on writing."""
     if str(path).startswith(("postgres:", "postgresql:")):
         raise FieldError("PATH", "a backup is a file; `db copy --to` writes to PostgreSQL")
-    # A SQLite file is copied as it is, so that a backup from before an upgrade opens in the older release.
     with Database(_existing(db), migrate=False) as database:
-        if not database.is_sqlite:
-            database.reopen()
         copying.backup(database, path.expanduser())
     if as_json:
         emit({"db": database.name, "path": str(path), "bytes": path.expanduser().stat().st_size})
