@@ -15,6 +15,8 @@ def test_one_command_tunes_the_cpu_example_and_the_service_gives_the_winner(cli,
         query = {"soc": "cpu", "kernel": "example.cpu", "m": 50, "n": 70, "k": 90}
         served = http.get("/v1/tiling", params=query).json()
     assert (served["tiling"], served["time_us"]) == (tuned["tiling"], tuned["time_us"])
+    summary = cli("tune", "50x70x90", "--soc", "cpu", "--kernel", example, "--budget", 4).stdout
+    assert "over stock" in summary and "CANN" not in summary
 
 
 def test_a_campaign_runs_on_a_worker_that_was_given_the_file(cli, lab):

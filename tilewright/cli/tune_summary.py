@@ -44,7 +44,8 @@ def _print_totals(results: Sequence[Tuned]) -> None:
             print(f"  {label}: {time_text(sum(t.total_us for t in part))} us{_gain(part)}")
     if untimed := len(results) - len(timed):
         print(f"  no time: {counted(untimed, 'problem')}, neither measured nor in the model")
-    if any(t.outcome.answer.stock_us and t.outcome.answer.target.stock() for t in timed):
+    gains = [t.outcome.answer.target for t in timed if t.outcome.answer.stock_us]
+    if any(target.stock() and target.soc.is_npu for target in gains):
         say("A gain is over that kernel's stock tiling. It is no claim about CANN's own operator.")
 
 
