@@ -50,3 +50,9 @@ def of_form(connection: sa.Connection, form: int) -> dict[str, tuple[dict[str, f
         )
         for row in connection.execute(sa.select(calibrations).filter_by(form=form))
     }
+
+
+def lapsed(connection: sa.Connection, form: int) -> list[str]:
+    """Name the chips that were calibrated only under an earlier form of the model."""
+    query = sa.select(calibrations.c.soc).group_by(calibrations.c.soc)
+    return sorted(connection.scalars(query.having(sa.func.max(calibrations.c.form) < form)))

@@ -13,6 +13,7 @@ from search_spaces.wording import counted, problem_text
 from tilewright.arguments import ProblemFields, database_path, problem_from
 from tuner.answers import open_database
 from tuner.answers.user_kernels import use_kernel, use_kernel_file
+from tuner.cost_model.calibrated import lapsed_notes
 from tuner.runners import Runner, RunnerOptions, open_runner
 from tuner.search import Budget
 from tuner.search.tuning import Tuned, tune_jobs
@@ -99,6 +100,8 @@ def tune(
         if not file and not measuring.measures and kernel_with_commands(named):
             hint = f"to measure {named}, give its file as --kernel: the database holds no commands"
             work = replace(work, notes=(*work.notes, hint))
+        if lapsed := lapsed_notes(database).get(chip.name):
+            work = replace(work, notes=(*work.notes, lapsed))
         results = tune_jobs(database, measuring, work.jobs, spending)
         return TuneResult(
             chip, work, tuple((watcher or Watcher()).watch(work, measuring, results)), stored_name

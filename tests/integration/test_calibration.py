@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+import tilewright
 from db import Measurement, answers, calibrations, measurements
 from search_spaces import Problem, Target, get_kernel, get_soc
 from tuner.answers.prediction import predicted_answer
@@ -107,9 +108,17 @@ def test_a_calibration_narrows_the_interval_of_the_kernel_that_was_timed(db):
     assert fitted.interval(other, 100) == SHIPPED.interval(other, 100)
 
 
-def test_a_calibration_of_the_first_release_lapses(db):
+def test_a_calibration_of_the_first_release_lapses_and_says_so(db, cli):
     with db.write() as connection:
         calibrations.save(connection, SOC.name, 1, {"launch_us": 3.0, "hit_rate": 200.0}, 50)
     assert Models.load(db).for_soc(SOC) == SHIPPED
+
+    def tune_notes(soc):
+        return " ".join(tilewright.tune("64x64x64", soc=soc, db=db.name).plan.notes)
+
+    assert "`tilewright calibrate` again" in tune_notes("910b3")
+    assert "`tilewright calibrate` again" in cli("migrate", "--db", db.name).stderr
+    assert "calibrate" not in tune_notes("910b2")
     record(db, SLOW_MEMORY)
     assert calibrate(db, SOC).kept
+    assert "calibrate" not in tune_notes("910b3")

@@ -37,3 +37,13 @@ class Models:
 
     def for_soc(self, soc: Soc) -> CostModel:
         return self.calibrated.get(soc.name, _SHIPPED)
+
+
+def lapsed_notes(db: Database) -> dict[str, str]:
+    """Give, by chip name, a note for each calibration that an upgrade of the model has ended."""
+    with db.read() as connection:
+        return {
+            soc: f"{soc} was calibrated for an earlier model, so the shipped fit is in use: "
+            "run `tilewright calibrate` again"
+            for soc in calibrations.lapsed(connection, FORM)
+        }
