@@ -1,12 +1,13 @@
 """Answers that need the model. It runs in other processes, so it takes neither the loop nor the GIL."""
 
 import asyncio
+import sys
 import time
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from api.http.errors import Busy
@@ -79,7 +80,7 @@ class Misses:
         if former and former.miss == miss and former.kernels is question.kernels:
             answer = former.answer
         else:
-            answer = await self.compute(miss.solve)
+            answer = _sharing(await self.compute(miss.solve), question)
             self.solved += 1
         self.cache[key] = _Solved(generation, miss, answer, question.kernels)
         if len(self.cache) > self._settings.miss_cache:
@@ -133,6 +134,21 @@ class Misses:
     def _refuse_if_closed(self) -> None:
         if self._closed:
             raise Busy("the service is stopping")
+
+
+def _sharing(answer: Answer, question: Question) -> Answer:
+    """Drop the copies of the chip, the problem and the texts that came from the other process.
+
+    They are several times the size of the answer itself, and thousands of answers are kept.
+    """
+    target = answer.target
+    is_asked = target.problem.active_groups == question.problem.active_groups
+    return replace(
+        answer,
+        target=replace(target, soc=question.soc, problem=question.problem if is_asked else target.problem),
+        tiling=answer.tiling and {sys.intern(knob): value for knob, value in answer.tiling.items()},
+        note=sys.intern(answer.note),
+    )
 
 
 def _key(question: Question) -> tuple[Key, int]:
