@@ -35,6 +35,32 @@ class LegalRow(AnswerRow):
     __slots__ = ()
 
 
+class _Shapes:
+    """Shapes, filed by the bit lengths of N and K, so that a search for near ones reads few of them."""
+
+    def __init__(self) -> None:
+        self._sides: defaultdict[tuple[int, int], array[int]] = defaultdict(lambda: array("q"))
+
+    def add(self, m: int, n: int, k: int) -> None:
+        self._sides[n.bit_length(), k.bit_length()].fromlist([m, n, k])
+
+    def within(self, reach: int, n: int, k: int) -> Ints:
+        """Give a row of m, n, k for each shape whose N and K are within a factor of `reach` of these."""
+        bits = (reach - 1).bit_length()
+        parts = [
+            sides.tobytes()
+            for (n_bits, k_bits), sides in list(self._sides.items())
+            if abs(n_bits - n.bit_length()) <= bits and abs(k_bits - k.bit_length()) <= bits
+        ]
+        shapes = np.frombuffer(b"".join(parts), np.int64).reshape(-1, 3)
+        return _near_along(_near_along(shapes, 1, n, reach), 2, k, reach)
+
+
+def _near_along(shapes: Ints, axis: int, side: int, reach: int) -> Ints:
+    near: Ints = shapes[(shapes[:, axis] * reach >= side) & (shapes[:, axis] <= side * reach)]
+    return near
+
+
 class StoredAnswers:
     """One thread may `add` while others read: nothing is removed, and each read is one step under the GIL."""
 
@@ -42,8 +68,8 @@ class StoredAnswers:
         self._rows: defaultdict[_Shelf, dict[str, AnswerRow]] = defaultdict(dict)
         self._kernel_names: dict[tuple[str, str], tuple[str, ...]] = {}
         """By SoC key and L2 policy: the kernels that have a shelf."""
-        # By shelf and by what follows the shape in a key: m, n, k of each problem that was ever measured.
-        self._measured: defaultdict[tuple[_Shelf, str], array[int]] = defaultdict(lambda: array("q"))
+        # By shelf and by what follows the shape in a key: each problem that was ever measured.
+        self._measured: defaultdict[tuple[_Shelf, str], _Shapes] = defaultdict(_Shapes)
         for row in rows:
             self.add(row)
 
@@ -58,7 +84,7 @@ class StoredAnswers:
             self._kernel_names[row.soc, row.l2] = *names, row.kernel
         if row.source == "measured" and (former is None or former.source != "measured"):
             shape, comma, rest = row.problem.partition(",")
-            self._measured[shelf, comma + rest].fromlist([int(side) for side in shape.split("x")])
+            self._measured[shelf, comma + rest].add(*map(int, shape.split("x")))
 
     def rows(self, soc: Soc | None = None) -> list[AnswerRow]:
         """Give all of them, or those that may serve the SoC."""
@@ -101,24 +127,17 @@ class StoredAnswers:
         p, texts = layer.problem, []
         rest = p.key.removeprefix(p.shape)
         for shelf in _shelves(layer):
-            shapes = self._measured_shapes(shelf, rest)
-            ms = np.unique(shapes[(shapes[:, 1] == p.n) & (shapes[:, 2] == p.k), 0])
+            ms = np.unique(self._measured.get((shelf, rest), _Shapes()).within(1, p.n, p.k)[:, 0])
             rows = (self._rows[shelf][f"{m}x{p.n}x{p.k}{rest}"] for m in ms)
             texts += [row.tiling for row in rows if row.source == "measured" and row.tiling]
         return [_parse_tiling(text) for text in islice(dict.fromkeys(texts), _MOST_WINNERS)]
-
-    def _measured_shapes(self, shelf: _Shelf, rest: str) -> Ints:
-        sides = self._measured.get((shelf, rest))
-        return np.frombuffer(sides.tobytes() if sides else b"", np.int64).reshape(-1, 3)
 
     def _near(self, shelf: _Shelf, problem: Problem, reach: int) -> Iterator[AnswerRow]:
         rest = problem.key.removeprefix(problem.shape)
         if (shelf, rest) not in self._measured:
             return
-        shapes = self._measured_shapes(shelf, rest)
         own = problem.m, problem.n, problem.k
-        for axis, side in enumerate(own):
-            shapes = shapes[(shapes[:, axis] * reach >= side) & (shapes[:, axis] <= side * reach)]
+        shapes = _near_along(self._measured[shelf, rest].within(reach, *own[1:]), 0, problem.m, reach)
         distance = (np.maximum(shapes, own) / np.minimum(shapes, own)).prod(axis=1)
         for place in np.lexsort((*shapes.T, distance)):
             row = self._rows[shelf]["x".join(map(str, shapes[place])) + rest]
