@@ -83,24 +83,41 @@ def _with_ordinary_depth(p: Problem, soc: Soc, t: Table) -> Table:
 def _most_steps(p: Problem, soc: Soc, t: Table, resident: str) -> Ints:
     """Count the base tiles along K in each double buffer of the operands that stream."""
     a, b = base_tile_bytes(p, t)
-    nothing = np.zeros_like(t.baseK)
-    held = _with_steps(p, t, nothing, nothing, resident)
-    free = soc.l1_bytes - t.baseN * p.bias_bytes - a * held.depthA1 - b * held.depthB1
-    fits = free // (2 * (a * (resident != "a") + b * (resident != "b")))
-    return np.minimum(fits.astype(np.int64), ceil_div(p.k, t.baseK))
+    all_k, free = ceil_div(p.k, t.baseK), soc.l1_bytes - t.baseN * p.bias_bytes
+    if resident == "a":
+        fits = (free - a * all_k * _held_tiles(p, t.singleCoreM, t.baseM)) / (2 * b)
+    elif resident == "b":
+        fits = (free - b * all_k * _held_tiles(p, t.singleCoreN, t.baseN)) / (2 * a)
+    else:
+        fits = free / (2 * (a + b))
+    return np.minimum(np.floor(fits).astype(np.int64), all_k)
+
+
+def _held_tiles(p: Problem, block: Ints, side: Ints) -> Ints | int:
+    """A resident operand keeps all of K in L1: for one base tile, or under IBShare for its whole block."""
+    return 1 if p.ib_share == "none" else ceil_div(block, side)
 
 
 def _with_steps(p: Problem, t: Table, step_a: Ints, step_b: Ints, resident: str) -> Table:
-    """A resident operand keeps all of K in L1: for one base tile, or under IBShare for its whole block."""
-    t = t.set(stepM=1, stepN=1, stepKa=step_a, stepKb=step_b, depthA1=2 * step_a, depthB1=2 * step_b)
-    all_k, shared = ceil_div(p.k, t.baseK), p.ib_share != "none"
+    """Give each operand that streams a double buffer of that many base tiles along K."""
+    step_m: Ints | int = 1
+    step_n: Ints | int = 1
+    depth_a, depth_b = 2 * step_a, 2 * step_b
     if resident == "a":
-        tiles = ceil_div(t.singleCoreM, t.baseM) if shared else 1
-        return t.set(stepM=tiles, stepKa=all_k, depthA1=tiles * all_k, iterateOrder=1)
-    if resident == "b":
-        tiles = ceil_div(t.singleCoreN, t.baseN) if shared else 1
-        t = t.set(stepN=tiles, stepKb=all_k, depthB1=tiles * all_k)
-    return t.set(iterateOrder=0)
+        step_m, step_a = _held_tiles(p, t.singleCoreM, t.baseM), ceil_div(p.k, t.baseK)
+        depth_a = step_m * step_a
+    elif resident == "b":
+        step_n, step_b = _held_tiles(p, t.singleCoreN, t.baseN), ceil_div(p.k, t.baseK)
+        depth_b = step_n * step_b
+    return t.set(
+        stepM=step_m,
+        stepN=step_n,
+        stepKa=step_a,
+        stepKb=step_b,
+        depthA1=depth_a,
+        depthB1=depth_b,
+        iterateOrder=int(resident == "a"),
+    )
 
 
 def _quick_tiles(p: Problem, soc: Soc, t: Table) -> Table:
@@ -163,11 +180,14 @@ def _residents(p: Problem) -> tuple[str, ...]:
 
 def _stepped(p: Problem, t: Table, step: Ints, resident: str) -> list[Table]:
     """Give both operands that step; where both stream, also either of them twice that."""
-    return [
-        _with_steps(p, t, a * step, b * step, resident).take(max(a, b) * step <= ceil_div(p.k, t.baseK))
-        for a, b in (((1, 1), (2, 1), (1, 2)) if resident == "none" else ((1, 1),))
-        if len(t) or resident == _residents(p)[0]
-    ]
+    if not len(t) and resident != _residents(p)[0]:
+        return []
+    parts = [_with_steps(p, t, step, step, resident)]
+    if resident == "none":
+        short = 2 * step <= ceil_div(p.k, t.baseK)
+        t, step = t.take(short), step[short]
+        parts += [_with_steps(p, t, 2 * step, step, resident), _with_steps(p, t, step, 2 * step, resident)]
+    return parts
 
 
 @with_quick_form(_quick_depths)
