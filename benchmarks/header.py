@@ -93,7 +93,8 @@ def quality_rows(folder: Path, tuned: Sequence[Answer]) -> list[tuple[str, str, 
     ]
     return [
         (f"Predicted loss at {len(losses)} unstored Ms, mean", f"{np.mean(losses):.2%}", "under 2%"),
-        ("The same, 95th percentile and worst", f"{np.quantile(losses, 0.95):.2%}, {max(losses):.2%}", ""),
+        ("The same, 99th percentile", f"{np.quantile(losses, 0.99):.2%}", "3%"),
+        ("The same, worst", f"{max(losses):.2%}", ""),
         ("The share that loses over 2%", f"{np.mean(np.array(losses) > 0.02):.0%}", ""),
         ("Export time for each N and K", f"{export_s / len(LAYERS):.1f} s", ""),
     ]
