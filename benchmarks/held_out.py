@@ -15,6 +15,8 @@ from tuner.cost_model.parameters import FIRST_GUESS, Parameters
 FOLDS = 5
 _LEAST_SPREAD = 0.08
 _A2_PULL, _ASCEND950_PULL = 0.5, 1.0
+_PROBED_ON_A2 = {"l2_read_rate": 2180.0}
+"""From `copy_probes.csv`: 196 GB/s for each of 20 cores. Few timings of the fit are bound by it."""
 _PROBED_ON_950 = {
     "memory_efficiency": 0.96,
     "l2_read_rate": 2730.0,
@@ -36,7 +38,8 @@ def architectures(timings: Timings) -> Ints:
 def fit_architectures(timings: Timings, used: Bools) -> dict[int, Parameters]:
     """Fit A2 from the middle of the bounds. Ascend 950 has few timings, so it starts from A2's fit."""
     arch = architectures(timings)
-    a2 = fit(timings.take(used & (arch == ARCH_A2)), FIRST_GUESS, _A2_PULL)
+    guess = replace(FIRST_GUESS, **_PROBED_ON_A2)
+    a2 = fit(timings.take(used & (arch == ARCH_A2)), guess, _A2_PULL, held=_PROBED_ON_A2)
     prior = replace(a2, **_PROBED_ON_950)
     # It starts from the launch of an empty kernel, and with writes that gain on A2 as its reads do.
     faster_l2 = prior.l2_read_rate / a2.l2_read_rate

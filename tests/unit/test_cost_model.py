@@ -71,6 +71,24 @@ def test_a_swizzle_saves_memory_traffic_when_b_outgrows_l2():
     assert stock_us(problem, swizzle_offset=5, swizzle_direction=1) < 0.8 * by_rows
 
 
+def test_a_deeper_b_stalls_the_matmul_api_and_a_deeper_a_does_not():
+    """A 910B3 took 614.0 and 500.4 us for these two, which move the same bytes."""
+    t = target(Problem(2048, 4096, 8192), "cann.matmul", "warm")
+    deeper_a = t.kernel.estimated_stock(t.problem, t.soc).tiling
+    assert [deeper_a[name] for name in ("baseM", "baseN", "stepKa", "stepKb")] == [128, 256, 8, 4]
+    deeper_b = deeper_a | dict.fromkeys(("baseM", "singleCoreM"), 256) | {"baseN": 128, "singleCoreN": 128}
+    deeper_b |= {"stepKa": 4, "depthA1": 8, "stepKb": 8, "depthB1": 16, "l2MTileCnt": 1, "l2NTileCnt": 1}
+    assert not t.violations(deeper_b)
+    assert MODEL.predict_one(t, deeper_b) / MODEL.predict_one(t, deeper_a) == pytest.approx(1.23, abs=0.07)
+
+
+def test_24_cores_are_not_starved_by_l2_on_a_large_matmul():
+    """A 910B2 takes 1.08 to 1.13 times its cubes' peak time on such layers, with CANN's own tiling."""
+    t = target(Problem(16384, 8192, 4096, dtype="bf16", trans_b=True), "cann.matmul", soc="910b2")
+    default = t.kernel.estimated_stock(t.problem, t.soc).tiling
+    assert 1.05 < MODEL.predict_one(t, default) / t.soc.floor_us(t.problem) < 1.13
+
+
 def test_a_cold_run_never_beats_memory_bandwidth():
     t = target(Problem(1, 16384, 16384, trans_b=True))
     assert best_tiling(MODEL, t)[1] > t.soc.memory_us(t.problem)

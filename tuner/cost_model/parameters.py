@@ -69,7 +69,7 @@ class Parameters:
     short_row_waste: float = _between(0.05, 0.12)
     """What a miss pays of the rest of a row's 512 B lines: for a row that is not aligned, and one that is."""
     stride_conflict: float = _between(0.005, 0.5)
-    memory_conflict: float = _between(0.005, 0.5)
+    memory_conflict: float = _between(0.05, 2)
     """More for a hit, and for a miss in a kernel that outgrows L2, where 16 KiB divides the stride."""
     copy_cycles: float = _between(10, 600)
     miss_cycles: float = _between(10, 1000)

@@ -176,6 +176,9 @@ def _cost_tasks(
         if single_a or single_b:
             calls = np.ceil(rows / s.call_m) * np.ceil(columns / s.call_n) * g.flushes
             serial += first * calls * min(min(reloads_a, reloads_b), 1.0) * q.reload_exposed
+        elif s.control == Control.MATMUL_API and b.copies < a.copies:
+            # The API queues B's load behind A's, so a deeper B has only one of A's steps in which to arrive.
+            stalled += max(load_b + (load_a - stalled) * b.copies / a.copies, 0.0)
         powers = 0.0  # Within a core the pipes overlap better, by the 16-norm.
         for cycles in (stalled, to_l0, streaming, write_out, scalar):
             powers += _eighth_power(cycles * cycles)
