@@ -17,7 +17,6 @@ from api.lookup.question import Key, Question
 from db import Answer
 from search_spaces import Kernel
 from search_spaces.registry import added_kernels
-from tuner.answers.resolve import Miss
 from tuner.cost_model import CostModel
 from tuner.runners.processes import beside_parent, process_pool
 
@@ -25,10 +24,10 @@ _Result = TypeVar("_Result")
 _QUIET_S = 0.2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _Solved:
     generation: int
-    miss: Miss
+    grounds: tuple[object, ...]
     answer: Answer
     kernels: tuple[Kernel, ...]
     """Another tuple once any kernel has been registered again, perhaps with other rules."""
@@ -77,12 +76,12 @@ class Misses:
         miss = await asyncio.to_thread(index.resolver.miss, question.targets)
         # Most changes of the index, such as a campaign's, leave this problem's neighbours as they were.
         former = self.cache.pop(key, None)
-        if former and former.miss == miss and former.kernels is question.kernels:
+        if former and former.grounds == miss.grounds and former.kernels is question.kernels:
             answer = former.answer
         else:
             answer = _sharing(await self.compute(miss.solve), question)
             self.solved += 1
-        self.cache[key] = _Solved(generation, miss, answer, question.kernels)
+        self.cache[key] = _Solved(generation, miss.grounds, answer, question.kernels)
         if len(self.cache) > self._settings.miss_cache:
             self.cache.popitem(last=False)
         return answer

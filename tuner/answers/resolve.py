@@ -84,6 +84,13 @@ class Miss:
     known: tuple[Answer, ...]
     unknown: tuple[_Unknown, ...]
 
+    @property
+    def grounds(self) -> tuple[object, ...]:
+        """Give all of it but the targets, to compare two misses of one question in little memory."""
+        informed = (each for each in self.unknown if each.neighbours or each.failed or each.suspects)
+        evidence = ((u.target.kernel.name, u.neighbours, u.failed, u.suspects) for u in informed)
+        return self.model, self.known, *evidence
+
     def solve(self) -> Answer:
         """Run the model. Raises `Refused` where every tiling of every kernel has failed."""
         found = list(self.known)
