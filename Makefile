@@ -1,7 +1,7 @@
 PYTHON ?= python3
 # With EXTRAS=dev,models,pypto the tests that need PyTorch, transformers and PyPTO run too. It is a large download.
 EXTRAS ?= dev
-# With SLOW=1 the tests that take over ten seconds run too.
+# With SLOW=1 the slow tests run too, such as the browser's and the fleet's.
 SLOW ?=
 # The host that the wheelhouse is for: x86_64 or aarch64, and its Python.
 ARCH ?= $(shell uname -m)

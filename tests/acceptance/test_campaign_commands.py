@@ -15,6 +15,8 @@ from tilewright.cli import build_app
 from tuner import campaigns
 from tuner.workloads import Entry, Workload
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"TILEWRIGHT_HEARTBEAT": 0.1}
 SOC = get_soc("910b3")
 

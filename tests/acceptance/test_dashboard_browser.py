@@ -19,6 +19,8 @@ from tests.support.dashboard import (
 )
 from tests.support.processes import TOKEN, Cli
 
+pytestmark = pytest.mark.slow
+
 PROBLEM = "soc=Ascend910B3&shape=1024x4096x4096&kernel=catlass.basic"
 
 
@@ -38,7 +40,6 @@ def filled(browser, tmp_path_factory):
         yield client.base_url
 
 
-@pytest.mark.slow
 def test_from_a_profile_to_an_export(browser, cli, shared):
     with cli.serve() as client, watched_page(browser, client.base_url) as page:
         page.goto("/")
@@ -191,7 +192,6 @@ def test_a_long_export_shows_its_wait(browser, filled):
         expect(page.get_by_role("progressbar")).to_be_hidden()
 
 
-@pytest.mark.slow
 def test_the_empty_page_goes_on_filling(browser, cli, db):
     with cli.serve() as client, watched_page(browser, client.base_url) as page:
         page.goto("/")

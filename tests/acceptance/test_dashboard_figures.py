@@ -18,6 +18,8 @@ from tuner.answers.prediction import predicted_answer
 from tuner.answers.user_kernels import use_kernel_file
 from tuner.cost_model import CostModel
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cli(tmp_path_factory):
@@ -162,7 +164,6 @@ def test_a_kernel_with_no_model_shows_no_figure_that_nobody_knows(page, cli, db,
     expect(page.locator("#summary")).to_contain_text("can only be measured")
 
 
-@pytest.mark.slow
 def test_imports_are_listed_and_their_folders_only_after_signing_in(page, cli):
     path = cli.folder / "night.csv"
     path.write_text("soc,kernel,m,n,k,time_us\nAscend910B3,catlass.basic,64,64,1030,9\n")
@@ -175,7 +176,6 @@ def test_imports_are_listed_and_their_folders_only_after_signing_in(page, cli):
     expect(page.locator("#imports tbody tr")).to_contain_text(re.compile(rf"{path}.*forgotten", re.S))
 
 
-@pytest.mark.slow
 def test_the_menus_bank_takes_warm_timings_as_the_command_does(page, db):
     target = Target(get_soc("910b4"), KERNELS["cann.matmul"], Problem(512, 512, 512), "warm")
     tiling = predicted_answer(CostModel(), target).tiling

@@ -25,6 +25,8 @@ from tests.support.processes import TOKEN, Cli
 from tuner import campaigns
 from tuner.workloads import MAX_UPLOAD_BYTES, Entry, Workload
 
+pytestmark = pytest.mark.slow
+
 SIZES = {"hidden_size": 256, "intermediate_size": 1024, "num_hidden_layers": 2, "vocab_size": 6400}
 CONFIG = json.dumps(SIZES | {"model_type": "llama", "num_attention_heads": 4}).encode()
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1"
@@ -106,7 +108,6 @@ def test_a_campaigns_tilings_are_its_own(page, db):
     expect(page.locator("#tilings tbody tr")).to_have_text([re.compile("11x64x64.*catlass.basic", re.S)])
 
 
-@pytest.mark.slow
 def test_the_offered_command_serves_a_replay_campaign(page, cli, db):
     recording = cli.folder / "recorded.csv"
     recording.write_text("soc,kernel,m,n,k,time_us\nAscend910B3,catlass.basic,21,64,64,9\n")
@@ -207,7 +208,6 @@ def test_an_expired_sign_in_and_a_wrong_address_offer_a_way_on(page):
     expect(page.get_by_role("button", name="Show the report")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_an_oversized_upload_is_told_the_limit(page, tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
         file.truncate(MAX_UPLOAD_BYTES + 1)
@@ -217,7 +217,6 @@ def test_an_oversized_upload_is_told_the_limit(page, tmp_path):
     expect(page.get_by_role("alert")).to_contain_text("an upload may hold 256 MiB")
 
 
-@pytest.mark.slow
 def test_a_report_is_shown_and_saved_and_nothing_is_stored(page, db, shared):
     with db.read() as connection:
         before = changes.position(connection)

@@ -12,6 +12,8 @@ import yaml
 from tests.support.postgres import PASSWORD
 from tests.support.processes import ROOT, TOKEN, free_port, wait_for
 
+pytestmark = pytest.mark.slow
+
 SECRETS = {"POSTGRES_PASSWORD": PASSWORD, "TILEWRIGHT_TOKEN": TOKEN}
 
 

@@ -12,6 +12,8 @@ import pytest
 
 from tests.support.processes import command, environment
 
+pytestmark = pytest.mark.slow
+
 TUNE = ("tune", "w.csv", "--soc", "910b3", "--kernel", "catlass.basic", "--json")
 
 

@@ -23,6 +23,8 @@ from tuner.campaigns.dispatch import BATCH
 from tuner.campaigns.queues import ended_jobs
 from tuner.workloads import Entry, Workload
 
+pytestmark = pytest.mark.slow
+
 BUDGET = 6
 
 

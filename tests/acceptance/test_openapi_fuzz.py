@@ -3,9 +3,13 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.lookup_vectors import store
 from tests.support.processes import TOKEN
 from tests.support.service import serving
+
+pytestmark = pytest.mark.slow
 
 READS_BY_POST = {"/v1/tilings/batch", "/v1/demand"}  # Counting calls is a side effect of reading them.
 

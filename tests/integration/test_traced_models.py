@@ -4,9 +4,6 @@ import json
 from collections import Counter
 
 import pytest
-import torch
-from huggingface_hub import hf_hub_download
-from torch.utils.flop_counter import FlopCounterMode
 
 from search_spaces import InputError
 from tests.support.workload_files import calls_by_key, read_config
@@ -14,6 +11,10 @@ from tuner.workloads import WorkloadOptions, read_workload
 from tuner.workloads.models.traced import process
 from tuner.workloads.models.usual import FAMILIAR_TYPES
 
+torch = pytest.importorskip("torch")
+FlopCounterMode = pytest.importorskip("torch.utils.flop_counter").FlopCounterMode
+hf_hub_download = pytest.importorskip("huggingface_hub").hf_hub_download
+pytest.importorskip("transformers")
 pytestmark = pytest.mark.slow
 
 SMALL = {
