@@ -163,7 +163,7 @@ def test_the_median_of_few_times_is_exact(times):
 
 def test_a_long_profile_takes_no_more_memory_and_keeps_its_median(tmp_path):
     rng, peaks = random.Random(0), []
-    for rows in (2_000, 12_000):
+    for rows in (2_000, 32_000):
         times = [round(rng.gauss(100, 3), 6) for _ in range(rows)]
         path = tmp_path / "kernel_details.csv"
         path.write_text(profile_text(*([MATMUL[0], time_us, *MATMUL[2:]] for time_us in times)))
@@ -172,4 +172,4 @@ def test_a_long_profile_takes_no_more_memory_and_keeps_its_median(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert entry.usage.observed_us == pytest.approx(statistics.median(times), rel=0.001)
-    assert peaks[1] - peaks[0] < 8 * 10_000 / 2
+    assert peaks[1] - peaks[0] < 8 * 30_000 / 2
