@@ -5,7 +5,11 @@ import stat
 import subprocess
 import sys
 
+import pytest
+
 from tuner.cost_model import CostModel
+
+pytestmark = pytest.mark.slow
 
 CACHE_HITS = """
 from search_spaces import Problem, Schedule

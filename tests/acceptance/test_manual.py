@@ -50,6 +50,7 @@ def clone(cli, lab):
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if commands(name) and name != "README.zh-CN.md"])
+@pytest.mark.slow
 def test_a_pages_commands_run(name, clone):
     for program, *args in commands(name):
         assert program == "tilewright"

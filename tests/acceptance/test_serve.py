@@ -12,6 +12,8 @@ import pytest
 from tests.support.processes import TOKEN, wait_for
 from tests.support.service import metric, serving
 
+pytestmark = pytest.mark.slow
+
 MISS = "/v1/tiling?soc=910b3&m=5&n=6&k=7&kernel=catlass.basic"
 
 

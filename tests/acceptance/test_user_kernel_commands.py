@@ -1,8 +1,12 @@
 """A user's kernel from the command line, with real builds, a real service and real workers."""
 
+import pytest
+
 from tests.support.headers import needs_compiler
 from tests.support.processes import ROOT, wait_for
 from tests.support.user_kernels import BEST, BOWL
+
+pytestmark = pytest.mark.slow
 
 
 @needs_compiler

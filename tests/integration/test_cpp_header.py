@@ -116,6 +116,7 @@ def native_check(kernel, soc):
 
 
 @pytest.mark.parametrize(("name", "chip"), TUNED)
+@pytest.mark.slow
 def test_the_header_agrees_with_the_kernel_on_any_problem(db, tmp_path, coarse, name, chip):
     kernel, soc = KERNELS[name], get_soc(chip)
     stored = tuned(db, kernel, soc, TUNED[name, chip])

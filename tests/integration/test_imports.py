@@ -190,6 +190,7 @@ def test_bank_rows_become_bank_tilings_and_never_measurements(any_db, shared):
     assert bank_tilings(any_db, Target(target.soc, KERNELS["cann.quant"], quant))[0]["n_dim"] == 21
 
 
+@pytest.mark.slow
 def test_the_public_timings_go_in_and_come_back(cli, shared, tmp_path):
     files = [shared / "measurements" / name for name in ("catlass.csv", "cann_matmul.csv")]
     assert [(r["kind"], r["added"]) for r in cli.json("import", *files)] == [

@@ -21,6 +21,8 @@ from tilewright_client import Client
 from tuner.answers.prediction import predicted_answer
 from tuner.cost_model import CostModel
 
+pytestmark = pytest.mark.slow
+
 PROXIED = {"X-Forwarded-Proto": "https", "X-Forwarded-Prefix": "/lab/tiles"}
 
 
