@@ -75,13 +75,13 @@ class Misses:
         generation = index.generation
         miss = await asyncio.to_thread(index.resolver.miss, question.targets)
         # Most changes of the index, such as a campaign's, leave this problem's neighbours as they were.
-        former = self.cache.pop(key, None)
-        if former and former.grounds == miss.grounds and former.kernels is question.kernels:
+        former, grounds = self.cache.pop(key, None), miss.grounds
+        if former and former.grounds == grounds and former.kernels is question.kernels:
             answer = former.answer
         else:
             answer = _sharing(await self.compute(miss.solve), question)
             self.solved += 1
-        self.cache[key] = _Solved(generation, miss.grounds, answer, question.kernels)
+        self.cache[key] = _Solved(generation, grounds, answer, question.kernels)
         if len(self.cache) > self._settings.miss_cache:
             self.cache.popitem(last=False)
         return answer

@@ -136,9 +136,7 @@ def _split_tiles(p: Problem, soc: Soc, kind: Template, kept: Ints, step_k: Ints)
 def _single_core_split(p: Problem, soc: Soc) -> Table:
     t = _split_tiles(p, soc, Template.SINGLE_CORE_SPLIT, np.array([3, 2, 1]), np.array([3, 4, 4]))
     parts = np.arange(1, 2 * soc.cube_cores + 1)
-    rows, columns = (
-        sorted({*(ceil_div(side, parts * SPLIT_TILE) * SPLIT_TILE).tolist()}) for side in (p.m, p.n)
-    )
+    rows, columns = (sorted(set(round_up(ceil_div(side, parts), SPLIT_TILE).tolist())) for side in (p.m, p.n))
     t = t.cross(singleCoreM=rows, singleCoreN=columns)
     tasks = ceil_div(p.m, t.singleCoreM) * ceil_div(p.n, t.singleCoreN)
     return t.set(usedCoreNum=np.minimum(tasks, soc.cube_cores)).take(tasks <= 2 * soc.cube_cores)
